@@ -1,0 +1,1 @@
+//! Adjoint MPI: gradients of MPI simulations.

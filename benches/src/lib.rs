@@ -1,0 +1,1 @@
+//! Workloads, benchmarks and the comparison with other tools.

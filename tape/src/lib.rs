@@ -1,0 +1,1 @@
+//! Operator-overloading automatic differentiation with compiled, vectorised replay.

@@ -1,0 +1,1 @@
+//! Shows and checks the tapes that ampi records.
