@@ -1,1 +1,41 @@
-//! Operator-overloading automatic differentiation with compiled, vectorised replay.
+//! Automatic differentiation by operator overloading, with compiled, vectorised replay.
+//!
+//! Write a function once, generic over [`Real`]. On `f64` it is ordinary code; on [`Var`] every
+//! operation is recorded, and the resulting [`Tape`] is swept for derivatives.
+//!
+//! ```
+//! use tape::{Real, Recording};
+//!
+//! fn norm<T: Real>(x: &[T]) -> T {
+//!     x.iter().map(|&v| v * v).sum::<T>().sqrt()
+//! }
+//!
+//! let recording = Recording::start();
+//! let x = recording.inputs(&[3.0, 4.0]);
+//! let tape = recording.finish(&[norm(&x)])?;
+//! assert_eq!(tape.values(), [5.0]);
+//! assert_eq!(tape.reverse(&[5.0])?, [3.0, 4.0]);
+//! # Ok::<(), tape::Error>(())
+//! ```
+//!
+//! This crate knows nothing of MPI. The `ampi` crate adds communication through [`external`] records.
+
+pub mod driver;
+mod error;
+pub mod external;
+mod op;
+pub mod record;
+mod scalar;
+mod sweep;
+
+pub use error::{Error, Result};
+pub use record::recording::{Options, Recording, pause, section};
+pub use record::tape::Tape;
+pub use scalar::{Real, Var};
+pub use sweep::Trace;
+
+/// Returns to the system the memory that this thread keeps warm for its next recording and sweep.
+pub fn release_memory() {
+    record::buffer::release();
+    sweep::release();
+}

@@ -1,0 +1,45 @@
+//! What can go wrong.
+
+/// The result of a tape operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in recording, sweeping or compiling.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A slice does not fit the tape.
+    #[error("expected {expected} {what}, got {got}")]
+    Length {
+        /// What the slice holds.
+        what: &'static str,
+        /// The length that the tape needs.
+        expected: usize,
+        /// The length given.
+        got: usize,
+    },
+    /// An external record has no rule for this kind of sweep.
+    #[error("the external record `{external}` has no rule for {missing}")]
+    NoRule {
+        /// The external's name.
+        external: String,
+        /// The kind of sweep.
+        missing: &'static str,
+    },
+    /// The tape cannot be run at other inputs.
+    #[error("this tape cannot be compiled: {0}")]
+    NotCompilable(&'static str),
+    /// An external record's callback failed.
+    #[error(transparent)]
+    External(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// Wraps the error of an external record's callback.
+    pub fn external(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::External(error.into())
+    }
+
+    pub(crate) fn check_length(what: &'static str, expected: usize, got: usize) -> Result<()> {
+        if expected == got { Ok(()) } else { Err(Self::Length { what, expected, got }) }
+    }
+}

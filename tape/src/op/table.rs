@@ -1,0 +1,154 @@
+//! Name, formula, value and partial derivatives of every operation.
+
+use std::f64::consts::{LN_2, LOG2_E, LOG10_E};
+
+use super::reads::{A, B, NONE, R};
+use super::{Number, Term, chain};
+
+macro_rules! operations {
+    (
+        |$a:ident, $b:ident, $r:ident|
+        $($op:ident $name:literal $latex:literal = $value:expr; [$ra:expr] $da:expr $(, [$rb:expr] $db:expr)?;)*
+    ) => {
+        /// An elementary operation on one or two operands, `a` and `b`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[repr(u8)]
+        #[non_exhaustive]
+        pub enum Op {
+            $(#[doc = concat!("`", stringify!($value), "`")] $op,)*
+        }
+
+        impl Op {
+            /// Every operation, in the order of their codes.
+            pub const ALL: &[Op] = &[$(Op::$op),*];
+
+            /// The lower-case name.
+            pub const fn name(self) -> &'static str {
+                match self { $(Op::$op => $name,)* }
+            }
+
+            /// The formula in LaTeX, with `#1` and `#2` standing for the operands.
+            pub const fn latex(self) -> &'static str {
+                match self { $(Op::$op => $latex,)* }
+            }
+
+            /// The number of operands.
+            #[inline(always)]
+            pub const fn arity(self) -> usize {
+                match self { $(Op::$op => [$ra $(, $rb)?].len(),)* }
+            }
+
+            /// The result on plain numbers. Unary operations ignore the second.
+            #[inline(always)]
+            pub fn value(self, $a: f64, $b: f64) -> f64 {
+                match self { $(Op::$op => $value,)* }
+            }
+
+            /// Which of `a`, `b` and the result `r` each partial reads; the tape keeps just those.
+            #[inline(always)]
+            pub(crate) const fn reads(self) -> [u8; 2] {
+                match self { $(Op::$op => [$ra, NONE $(| $rb)?],)* }
+            }
+
+            /// The derivatives of the result `r` by `a` and by `b`.
+            #[inline(always)]
+            pub(crate) fn partials<N: Number>(self, $a: N, $b: N, $r: N) -> [N; 2] {
+                use Op::*;
+                let ($a, $b, $r) = (Term($a), Term($b), Term($r));
+                match self { $($op => [Term::<N>::from($da).0, operations!(@second $($db)?)],)* }
+            }
+        }
+
+        /// Calls `$macro!` with the name of every operation.
+        macro_rules! with_all_ops {
+            ($macro:ident) => { $macro! { $($op)* } };
+        }
+    };
+    (@second) => { N::constant(0.0) };
+    (@second $db:expr) => { Term::<N>::from($db).0 };
+}
+
+// The order is part of the file format: see `record::code`.
+operations! { |a, b, r|
+    Add "add" "#1 + #2" = a + b; [NONE] 1.0, [NONE] 1.0;
+    Sub "sub" "#1 - #2" = a - b; [NONE] 1.0, [NONE] -1.0;
+    Mul "mul" r"#1 \cdot #2" = a * b; [B] b, [A] a;
+    Div "div" "#1 / #2" = a / b; [B] b.of(Recip), [B | R] -(r * b.of(Recip));
+    // A tie goes to the left operand, and a NaN loses.
+    Max "max" r"\max(#1, #2)" = if (b > a) | a.is_nan() { b } else { a };
+        [A | R] r.with(Eq, a), [A | R] 1.0 - r.with(Eq, a);
+    Min "min" r"\min(#1, #2)" = if (b < a) | a.is_nan() { b } else { a };
+        [A | R] r.with(Eq, a), [A | R] 1.0 - r.with(Eq, a);
+    Lt "lt" "[#1 < #2]" = truth(a < b); [NONE] 0.0, [NONE] 0.0;
+    Le "le" r"[#1 \le #2]" = truth(a <= b); [NONE] 0.0, [NONE] 0.0;
+    Eq "eq" "[#1 = #2]" = truth(a == b); [NONE] 0.0, [NONE] 0.0;
+    // 1 where a replay finds another value than the recording saw.
+    Guard "guard" r"#1 \stackrel{!}{=} #2" = truth((a.to_bits() != b.to_bits()) & !(a.is_nan() & b.is_nan()));
+        [NONE] 0.0, [NONE] 0.0;
+    // The halves of a selection. Adding -0.0 changes no number.
+    When "when" r"[#1 > 0] \cdot #2" = if a > 0.0 { b } else { -0.0 }; [NONE] 0.0, [A] (-a).with(Lt, 0.0);
+    Unless "unless" r"[#1 \not> 0] \cdot #2" = if a > 0.0 { -0.0 } else { b };
+        [NONE] 0.0, [A] 1.0 - (-a).with(Lt, 0.0);
+    Pow "pow" "{#1}^{#2}" = a.powf(b); [A | B] b.with(Chain, a.with(Pow, b - 1.0)), [A | R] r.with(Chain, a.of(Ln));
+    Powi "powi" "{#1}^{#2}" = if b < f64::from(i32::MIN) { a.powf(b) } else { a.powi(b as i32) };
+        [A | B] b.with(Chain, a.with(Powi, b - 1.0)), [NONE] 0.0;
+    Hypot "hypot" r"\mathrm{hypot}(#1, #2)" = a.hypot(b);
+        [A | R] a.with(Chain, r.of(Recip)), [B | R] b.with(Chain, r.of(Recip));
+    Atan2 "atan2" r"\mathrm{atan2}(#1, #2)" = a.atan2(b);
+        [A | B] over_square(b, a.with(Hypot, b)), [A | B] -over_square(a, a.with(Hypot, b));
+    // Rounding (a - r) / b gives the quotient that the remainder really used.
+    Rem "rem" r"#1 \bmod #2" = a % b; [NONE] 1.0, [A | B | R] ((r - a) / b).of(Round);
+    Copysign "copysign" r"\mathrm{copysign}(#1, #2)" = a.copysign(b); [A | R] a.of(Sign) * r.of(Sign), [NONE] 0.0;
+    Chain "chain" r"#1 \odot #2" = chain(a, b); [B] b, [A] a;
+
+    Neg "neg" "-#1" = -a; [NONE] -1.0;
+    Square "square" "{#1}^2" = a * a; [A] a * 2.0;
+    Sqrt "sqrt" r"\sqrt{#1}" = a.sqrt(); [R] 0.5 / r;
+    Abs "abs" "|#1|" = a.abs(); [A] a.of(Sign);
+    Recip "recip" "1 / #1" = 1.0 / a; [R] -r.of(Square);
+    Exp "exp" "e^{#1}" = a.exp(); [R] r;
+    Ln "ln" r"\ln #1" = a.ln(); [A] a.of(NonNegative).of(Recip);
+    Sin "sin" r"\sin #1" = a.sin(); [A] a.of(Cos);
+    Cos "cos" r"\cos #1" = a.cos(); [A] -a.of(Sin);
+    Tan "tan" r"\tan #1" = a.tan(); [R] 1.0 + r.of(Square);
+    Cbrt "cbrt" r"\sqrt[3]{#1}" = a.cbrt(); [R] (r.of(Square) * 3.0).of(Recip);
+    Exp2 "exp2" "2^{#1}" = a.exp2(); [R] r * LN_2;
+    ExpM1 "exp_m1" "e^{#1} - 1" = a.exp_m1(); [A] a.of(Exp);
+    Log2 "log2" r"\log_2 #1" = a.log2(); [A] LOG2_E / a.of(NonNegative);
+    Log10 "log10" r"\log_{10} #1" = a.log10(); [A] LOG10_E / a.of(NonNegative);
+    Ln1p "ln_1p" r"\ln(1 + #1)" = a.ln_1p(); [A] (1.0 + a).of(NonNegative).of(Recip);
+    Asin "asin" r"\arcsin #1" = a.asin(); [A] ((1.0 - a) * (1.0 + a)).of(Sqrt).of(Recip);
+    Acos "acos" r"\arccos #1" = a.acos(); [A] -((1.0 - a) * (1.0 + a)).of(Sqrt).of(Recip);
+    Atan "atan" r"\arctan #1" = a.atan(); [A] (1.0 + a.of(Square)).of(Recip);
+    Sinh "sinh" r"\sinh #1" = a.sinh(); [A] a.of(Cosh);
+    Cosh "cosh" r"\cosh #1" = a.cosh(); [A] a.of(Sinh);
+    // 1 - r^2 would lose every digit in the tails.
+    Tanh "tanh" r"\tanh #1" = a.tanh(); [A] a.of(Cosh).of(Recip).of(Square);
+    Asinh "asinh" r"\mathrm{asinh}\, #1" = a.asinh(); [A] a.with(Hypot, 1.0).of(Recip);
+    Acosh "acosh" r"\mathrm{acosh}\, #1" = a.acosh(); [A] ((a - 1.0).of(Sqrt) * (a + 1.0).of(Sqrt)).of(Recip);
+    Atanh "atanh" r"\mathrm{atanh}\, #1" = a.atanh(); [A] ((1.0 - a) * (1.0 + a)).of(NonNegative).of(Recip);
+    Floor "floor" r"\lfloor #1 \rfloor" = a.floor(); [NONE] 0.0;
+    Ceil "ceil" r"\lceil #1 \rceil" = a.ceil(); [NONE] 0.0;
+    Round "round" r"\mathrm{round}(#1)" = a.round(); [NONE] 0.0;
+    Trunc "trunc" r"\mathrm{trunc}(#1)" = a.trunc(); [NONE] 0.0;
+    Signum "signum" r"\mathrm{signum}(#1)" = a.signum(); [NONE] 0.0;
+    // Unlike `signum`, 0 at 0: the slope that `abs` takes at its kink.
+    Sign "sign" r"\mathrm{sign}(#1)" = if a.abs() > 0.0 { 1f64.copysign(a) } else { a }; [NONE] 0.0;
+    // Keeps a logarithm's slope NaN wherever its value is.
+    NonNegative "non_negative" r"{#1}_{\ge 0}" = if a < 0.0 { f64::NAN } else { a.abs() }; [A] a.of(NonNegative).of(Signum);
+    StopGradient "stop_gradient" r"\mathrm{stop}(#1)" = a; [NONE] 0.0;
+}
+
+#[allow(unused_imports)]
+pub(crate) use with_all_ops;
+
+#[inline(always)]
+fn truth(holds: bool) -> f64 {
+    if holds { 1.0 } else { 0.0 }
+}
+
+/// `x / h^2` without overflow, and 0 at the origin.
+#[inline(always)]
+fn over_square<N: Number>(x: Term<N>, h: Term<N>) -> Term<N> {
+    x.with(Op::Chain, h.of(Op::Recip)).with(Op::Chain, h.of(Op::Recip))
+}

@@ -1,0 +1,88 @@
+//! Memory for chunks. Fresh pages cost several times a warm gradient, so buffers are reused.
+
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
+
+use memmap2::MmapMut;
+
+/// The default size of a chunk: two huge pages.
+pub(crate) const LARGE: usize = 4 << 20;
+/// The most that a tape's first chunk takes, so that small tapes stay small.
+pub(crate) const SMALL: usize = 64 << 10;
+
+enum Memory {
+    Heap(Vec<u8>),
+    Mapped(MmapMut),
+}
+
+/// Bytes of arbitrary content that stay at one address.
+pub(crate) struct Buffer(Memory);
+
+thread_local! {
+    /// Idle buffers of the sizes `SMALL` and `LARGE`.
+    static POOL: RefCell<[Vec<Memory>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
+}
+
+fn pool_of(len: usize) -> Option<usize> {
+    [SMALL, LARGE].iter().position(|&size| size == len)
+}
+
+impl Buffer {
+    pub fn with_len(len: usize) -> Self {
+        let warm = pool_of(len).and_then(|pool| POOL.try_with(|all| all.borrow_mut()[pool].pop()).ok()?);
+        warm.map_or_else(|| Self::zeroed(len), Buffer)
+    }
+
+    pub fn zeroed(len: usize) -> Self {
+        if len < LARGE / 2 {
+            return Buffer(Memory::Heap(vec![0; len]));
+        }
+        let map =
+            MmapMut::map_anon(len).unwrap_or_else(|error| panic!("cannot allocate {len} bytes: {error}"));
+        // Only a hint: small pages work too.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Buffer(Memory::Mapped(map))
+    }
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Buffer(Memory::Heap(Vec::new()))
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Memory::Heap(bytes) => bytes,
+            Memory::Mapped(bytes) => bytes,
+        }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match &mut self.0 {
+            Memory::Heap(bytes) => bytes,
+            Memory::Mapped(bytes) => bytes,
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(pool) = pool_of(self.len()) {
+            let memory = std::mem::replace(&mut self.0, Memory::Heap(Vec::new()));
+            // While the thread exits there is no pool, and the memory is simply freed.
+            let _ = POOL.try_with(|all| all.borrow_mut()[pool].push(memory));
+        }
+    }
+}
+
+pub(crate) fn release() {
+    POOL.take();
+}

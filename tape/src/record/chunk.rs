@@ -1,0 +1,199 @@
+//! A chunk of records, and walks over it from either end.
+
+use super::buffer::Buffer;
+use super::code::{FIRST_UNARY_CODE, Layout, Step};
+use super::frame::{Frame, FrameKind};
+
+/// A finished chunk. One code byte a record grows up from the buffer's start, and the records' data
+/// grows down from its end.
+pub(crate) struct StoredChunk {
+    pub buffer: Buffer,
+    pub records: usize,
+    pub data_start: usize,
+    pub ids: std::ops::Range<u64>,
+    pub floor: u64,
+}
+
+impl StoredChunk {
+    pub fn view(&self) -> Chunk<'_> {
+        Chunk {
+            codes: &self.buffer[..self.records],
+            data: &self.buffer[self.data_start..],
+            first_id: self.ids.start,
+            end_id: self.ids.end,
+            floor: self.floor,
+        }
+    }
+}
+
+/// Consecutive whole records.
+#[derive(Clone, Copy)]
+pub struct Chunk<'a> {
+    pub(crate) codes: &'a [u8],
+    /// The last record's data comes first.
+    pub(crate) data: &'a [u8],
+    pub(crate) first_id: u64,
+    pub(crate) end_id: u64,
+    /// The id from which operand offsets count.
+    pub(crate) floor: u64,
+}
+
+impl<'a> Chunk<'a> {
+    /// The records, which can be walked from either end.
+    pub fn records(self) -> Records<'a> {
+        Records(self)
+    }
+
+    /// The bytes that the records take.
+    pub fn bytes(&self) -> usize {
+        self.codes.len() + self.data.len()
+    }
+}
+
+/// One entry of a tape.
+#[derive(Clone, Copy)]
+pub enum Record<'a> {
+    /// An elementary operation.
+    Step(Step),
+    /// Anything else.
+    Frame(Frame<'a>),
+}
+
+/// The records of a chunk that have not been walked yet.
+#[derive(Clone)]
+pub struct Records<'a>(Chunk<'a>);
+
+/// Runs `$body` with `$layout` bound to the layout of `$code`, as a constant for the common codes so
+/// that each gets straight-line code of its own.
+macro_rules! dispatch {
+    ($code:expr, |$layout:ident| $body:block else $frame:block) => {
+        dispatch!(@ $code, $layout, $body, $frame,
+            // add, sub, mul, div
+            0 1 2 4 5 6 7 8 9 10 12 13 14 15 16 17 18 20 21 22 23 24 25 26 28 29 30 31
+            // neg, square, sqrt, abs, recip, exp
+            160 161 162 163 164 165 166 167 168 169 170 171)
+    };
+    (@ $code:expr, $layout:ident, $body:block, $frame:block, $($common:literal)*) => {
+        match $code {
+            $($common => {
+                let $layout = const { Layout::of($common).unwrap() };
+                $body
+            })*
+            code => match Layout::of(code) {
+                Some($layout) => $body,
+                None => $frame,
+            },
+        }
+    };
+}
+const _: () = assert!(FIRST_UNARY_CODE == 160);
+
+impl<'a> Records<'a> {
+    /// The id of the first record left.
+    pub(crate) fn first_id(&self) -> u64 {
+        self.0.first_id
+    }
+
+    /// One past the id of the last record left.
+    pub(crate) fn end_id(&self) -> u64 {
+        self.0.end_id
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.codes.is_empty()
+    }
+
+    /// Visits operations from the back, until a frame is next or the one with id `lowest` is done.
+    #[inline(always)]
+    pub(crate) fn steps_back(&mut self, lowest: u64, mut visit: impl FnMut(Step)) {
+        let Chunk { codes, mut data, mut end_id, floor, .. } = self.0;
+        let most = usize::try_from(end_id - lowest).map_or(codes.len(), |most| most.min(codes.len()));
+        for &code in codes[codes.len() - most..].iter().rev() {
+            dispatch!(code, |layout| {
+                let (own, rest) = data.split_at(usize::from(layout.size));
+                data = rest;
+                end_id -= 1;
+                visit(layout.read(own, end_id, floor));
+            } else {
+                break;
+            });
+        }
+        let done = (self.0.end_id - end_id) as usize;
+        self.0 = Chunk { codes: &codes[..codes.len() - done], data, end_id, ..self.0 };
+    }
+
+    /// Visits operations from the front, until a frame is next.
+    #[inline(always)]
+    pub(crate) fn steps(&mut self, mut visit: impl FnMut(Step)) {
+        let Chunk { codes, mut data, mut first_id, floor, .. } = self.0;
+        for &code in codes {
+            dispatch!(code, |layout| {
+                let (rest, own) = data.split_at(data.len() - usize::from(layout.size));
+                data = rest;
+                visit(layout.read(own, first_id, floor));
+                first_id += 1;
+            } else {
+                break;
+            });
+        }
+        let done = (first_id - self.0.first_id) as usize;
+        self.0 = Chunk { codes: &codes[done..], data, first_id, ..self.0 };
+    }
+
+    /// Takes the first record if it is a frame.
+    pub(crate) fn frame(&mut self) -> Option<Frame<'a>> {
+        let chunk = &mut self.0;
+        let (&code, codes) = chunk.codes.split_first()?;
+        let kind = FrameKind::of(code)?;
+        let len = u64::from_le_bytes(*chunk.data.last_chunk()?) as usize;
+        let (rest, own) = chunk.data.split_at(chunk.data.len() - len);
+        let mut frame = Frame::read(kind, own);
+        frame.id = chunk.first_id;
+        *chunk = Chunk { codes, data: rest, first_id: frame.id + frame.ids(), ..*chunk };
+        Some(frame)
+    }
+
+    /// Takes the last record if it is a frame.
+    pub(crate) fn frame_back(&mut self) -> Option<Frame<'a>> {
+        let chunk = &mut self.0;
+        let (&code, codes) = chunk.codes.split_last()?;
+        let kind = FrameKind::of(code)?;
+        let (own, rest) = chunk.data.split_at(u64::from_le_bytes(*chunk.data.first_chunk()?) as usize);
+        let mut frame = Frame::read(kind, own);
+        frame.id = chunk.end_id - frame.ids();
+        *chunk = Chunk { codes, data: rest, end_id: frame.id, ..*chunk };
+        Some(frame)
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Record<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Record<'a>> {
+        let (&code, codes) = self.0.codes.split_first()?;
+        let Some(layout) = Layout::of(code) else { return self.frame().map(Record::Frame) };
+        let (data, own) = self.0.data.split_at(self.0.data.len() - usize::from(layout.size));
+        let step = layout.read(own, self.0.first_id, self.0.floor);
+        self.0 = Chunk { codes, data, first_id: step.id + 1, ..self.0 };
+        Some(Record::Step(step))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.0.codes.len(), Some(self.0.codes.len()))
+    }
+}
+
+impl DoubleEndedIterator for Records<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        let (&code, codes) = self.0.codes.split_last()?;
+        let Some(layout) = Layout::of(code) else { return self.frame_back().map(Record::Frame) };
+        let (own, data) = self.0.data.split_at(usize::from(layout.size));
+        let step = layout.read(own, self.0.end_id - 1, self.0.floor);
+        self.0 = Chunk { codes, data, end_id: step.id, ..self.0 };
+        Some(Record::Step(step))
+    }
+}
+
+impl ExactSizeIterator for Records<'_> {}

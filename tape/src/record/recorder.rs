@@ -1,0 +1,159 @@
+//! A recording in progress: everything that the inlined cursor leaves undone.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::buffer::{self, Buffer};
+use super::code::{Layout, MAX_STEP_BYTES, Operand, Source, encode};
+use super::cursor::{REACH, Writer};
+use super::frame::{self, FrameKind, Run};
+use super::ids;
+use super::recording::Options;
+use super::tape::Tape;
+use crate::op::Op;
+
+/// A new chunk's floor lies this far back.
+const LOOK_BACK: u64 = REACH / 2;
+
+pub(crate) struct Recorder {
+    writer: Writer,
+    /// A `Var`'s id minus this is its id within the tape.
+    pub start: u64,
+    chunk_bytes: usize,
+    paused: Cell<bool>,
+    pub tape: RefCell<Tape>,
+}
+
+thread_local! {
+    /// The thread's live recordings; the last is current.
+    static LIVE: RefCell<Vec<Rc<Recorder>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The current recording.
+#[inline]
+pub(crate) fn current() -> Option<Rc<Recorder>> {
+    LIVE.try_with(|live| live.borrow().last().cloned()).ok()?
+}
+
+/// Records any operation that the cursor declined. Returns the result's id, or 0 for a constant.
+#[cold]
+#[inline(never)]
+pub(crate) fn record(op: Op, operands: [u64; 2], values: [f64; 3]) -> u64 {
+    let recorder = current();
+    let operands = operands.map(|id| ids::local(id, recorder.as_ref().map(|recorder| recorder.start)));
+    match recorder {
+        Some(recorder) if operands != [None; 2] && recorder.admits_active() => {
+            recorder.step(op, operands, values)
+        }
+        _ => 0,
+    }
+}
+
+impl Recorder {
+    pub fn begin(options: &Options) -> Rc<Self> {
+        let start = ids::claim();
+        let recorder = Rc::new(Recorder {
+            writer: Writer::new(start),
+            start,
+            chunk_bytes: options.chunk_bytes,
+            paused: Cell::new(false),
+            tape: RefCell::new(Tape::empty()),
+        });
+        LIVE.with_borrow_mut(|live| live.push(recorder.clone()));
+        Writer::make_current(Some(&recorder.writer));
+        recorder
+    }
+
+    /// Hands the thread back to the enclosing recording, if any.
+    pub fn end(self: &Rc<Self>) {
+        let _ = LIVE.try_with(|live| {
+            let mut live = live.borrow_mut();
+            if let Some(position) = live.iter().rposition(|other| Rc::ptr_eq(other, self)) {
+                live.remove(position);
+                ids::release(self.writer.last());
+                Writer::make_current(live.last().map(|recorder| &recorder.writer));
+            }
+        });
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused.get()
+    }
+
+    /// Returns the previous state.
+    pub fn set_paused(&self, paused: bool) -> bool {
+        self.writer.allow_inline(!paused);
+        self.paused.replace(paused)
+    }
+
+    /// Whether a use of an active value is recorded. One that is not would go stale in a replay.
+    pub fn admits_active(&self) -> bool {
+        if self.is_paused() {
+            self.tape.borrow_mut().replayable = false;
+        }
+        !self.is_paused()
+    }
+
+    fn step(&self, op: Op, operands: [Option<u64>; 2], values: [f64; 3]) -> u64 {
+        let operands = operands.map(|id| id.map(|id| self.within_reach(id)));
+        self.reserve(MAX_STEP_BYTES);
+        let sources = std::array::from_fn(|side| match operands[side] {
+            Some(id) if id == self.writer.last() => Source::Previous,
+            Some(_) => Source::Offset,
+            None if side < op.arity() => Source::Constant,
+            None => Source::Absent,
+        });
+        let offsets = operands.map(|id| id.map_or(0, |id| (id - self.writer.floor()) as u32));
+        let layout = Layout::new(op, sources);
+        self.append(encode(op, sources), layout.size.into(), 1, |data| layout.write(data, offsets, values))
+    }
+
+    /// The `Var` id of this value, or of a copy, that an offset reaches from the next few chunks' floors.
+    fn within_reach(&self, local: u64) -> u64 {
+        if self.writer.last() - (self.start + local) < LOOK_BACK / 2 {
+            return self.start + local;
+        }
+        self.frame(FrameKind::Copy, 0, &[Run::single(Operand::Active(local))], 1, &[])
+    }
+
+    /// Appends a frame, and returns the `Var` id of its first result.
+    pub fn frame(&self, kind: FrameKind, tag: u32, runs: &[Run], results: u64, payload: &[u8]) -> u64 {
+        let used = self.writer.last() - self.start;
+        assert!(results < ids::MAX_IDS / 2 - used, "a recording holds at most 2^46 values");
+        self.tape.borrow_mut().frames += 1;
+        let size = frame::data_len(runs.len(), payload.len());
+        self.reserve(size + 1);
+        self.append(kind.code(), size, results.max(1), |data| {
+            frame::write(data, results, tag, runs).copy_from_slice(payload);
+        })
+    }
+
+    fn append(&self, code: u8, size: usize, ids: u64, fill: impl FnOnce(&mut [u8])) -> u64 {
+        let id = self.writer.append(code, size, ids, fill);
+        self.writer.allow_inline(!self.is_paused());
+        id
+    }
+
+    /// Makes sure that a record of `bytes` fits whole, and that offsets reach the latest id.
+    fn reserve(&self, bytes: usize) {
+        if self.writer.room() >= bytes && self.writer.last() - self.writer.floor() < REACH {
+            return;
+        }
+        let is_first = self.writer.last() == self.start;
+        let usual = if is_first { self.chunk_bytes.min(buffer::SMALL) } else { self.chunk_bytes };
+        self.switch(Buffer::with_len(usual.max(bytes)));
+    }
+
+    fn switch(&self, buffer: Buffer) {
+        let floor = self.writer.last().saturating_sub(LOOK_BACK).max(self.start);
+        let chunk = self.writer.switch(buffer, floor, self.start);
+        if chunk.records > 0 {
+            self.tape.borrow_mut().push_chunk(chunk);
+        }
+    }
+
+    pub fn take_tape(&self) -> Tape {
+        self.switch(Buffer::default());
+        self.tape.replace(Tape::empty())
+    }
+}

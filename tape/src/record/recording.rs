@@ -1,0 +1,135 @@
+//! Starting, pausing, labelling and finishing a recording.
+
+use std::panic::Location;
+use std::rc::Rc;
+
+use super::buffer;
+use super::frame::FrameKind;
+use super::recorder::{self, Recorder};
+use super::tape::{Section, Tape};
+use crate::external::Operands;
+use crate::{Result, Var};
+
+/// How a recording stores its tape.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(crate) chunk_bytes: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options { chunk_bytes: buffer::LARGE }
+    }
+}
+
+impl Options {
+    /// Sets the size of a chunk; the default is 4 MiB. Any size works: a larger record gets a chunk of its
+    /// own. Sizes above 1 GiB act as 1 GiB.
+    #[must_use]
+    pub fn chunk_bytes(mut self, bytes: usize) -> Self {
+        self.chunk_bytes = bytes.min(1 << 30);
+        self
+    }
+}
+
+/// Records this thread's arithmetic on [`Var`] until it is finished or dropped.
+///
+/// Recordings nest: the latest one records, and using a value of an enclosing one panics, as does using a
+/// value on another thread while its recording is live. Values of finished recordings act as constants.
+pub struct Recording(Rc<Recorder>);
+
+impl Recording {
+    /// Starts a recording with the default options.
+    pub fn start() -> Self {
+        Self::with(&Options::default())
+    }
+
+    /// Starts a recording.
+    pub fn with(options: &Options) -> Self {
+        Recording(Recorder::begin(options))
+    }
+
+    /// Registers one input.
+    pub fn input(&self, value: f64) -> Var {
+        Var::new(value, self.register(&[value]))
+    }
+
+    /// Registers inputs. Gradients list the inputs in the order of their registration.
+    pub fn inputs(&self, values: &[f64]) -> Vec<Var> {
+        let first = self.register(values);
+        values.iter().enumerate().map(|(k, &value)| Var::new(value, first + k as u64)).collect()
+    }
+
+    fn register(&self, values: &[f64]) -> u64 {
+        self.0.tape.borrow_mut().inputs += values.len();
+        let push = |payload| self.0.frame(FrameKind::Inputs, 0, &[], values.len() as u64, payload);
+        if cfg!(target_endian = "little") {
+            push(bytemuck::cast_slice(values))
+        } else {
+            push(&values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>())
+        }
+    }
+
+    /// Leaves `count` ids unused, so that tests reach large ids without a large tape.
+    #[doc(hidden)]
+    pub fn skip_ids(&self, count: u64) {
+        self.0.frame(FrameKind::Gap, 0, &[], count, &[]);
+    }
+
+    /// Ends the recording, with these values as its outputs.
+    ///
+    /// # Errors
+    /// If an external is not ready to finish, such as communication with a request still open.
+    pub fn finish(self, outputs: &[Var]) -> Result<Tape> {
+        self.0.set_paused(false);
+        let mut operands = Operands::of(Some(self.0.clone()));
+        let mut values = vec![0.0; outputs.len()];
+        operands.read(outputs, &mut values);
+        self.0.frame(FrameKind::Outputs, 0, operands.runs(), 0, &[]);
+        let mut tape = self.0.take_tape();
+        drop(self);
+        tape.values = values;
+        tape.externals.iter().try_for_each(|external| external.finish())?;
+        Ok(tape)
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
+/// Calls its closure when dropped, also during a panic.
+struct Finally<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+/// Runs `work` without recording it: what it computes are constants.
+///
+/// A replay could not recompute them, so a function that computes with active values while paused stays
+/// on the scalar tape. [`Real::stop_gradient`](crate::Real::stop_gradient) has no such cost.
+pub fn pause<R>(work: impl FnOnce() -> R) -> R {
+    let _resume = recorder::current().map(|recorder| {
+        let before = recorder.set_paused(true);
+        Finally(move || _ = recorder.set_paused(before))
+    });
+    work()
+}
+
+/// Runs `work` as a named section of the tape, which `tapedoc` shows and filters by. Sections nest.
+#[track_caller]
+pub fn section<R>(name: &str, work: impl FnOnce() -> R) -> R {
+    let place = Location::caller();
+    let _leave = recorder::current().filter(|recorder| !recorder.is_paused()).map(|recorder| {
+        let section = Section { name: name.to_owned(), file: place.file().to_owned(), line: place.line() };
+        let tag = recorder.tape.borrow_mut().sections.insert_full(section).0 as u32;
+        recorder.frame(FrameKind::Enter, tag, &[], 0, &[]);
+        Finally(move || _ = recorder.frame(FrameKind::Leave, tag, &[], 0, &[]))
+    });
+    work()
+}

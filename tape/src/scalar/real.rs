@@ -1,0 +1,123 @@
+//! The trait for code that runs on both `f64` and `Var`.
+
+use std::fmt::{Debug, Display, LowerExp};
+use std::iter::{Product, Sum};
+use std::ops::{Add, Div, Mul, Sub};
+
+use num_traits::{Float, FloatConst, FromPrimitive, NumAssign, NumAssignOps, NumOps};
+
+use super::Var;
+use crate::op::Op;
+
+/// `f64` or [`Var`]: a function generic over this runs plain, or with derivatives.
+///
+/// `f64`s mix in on either side of an operator, and on the right of a comparison.
+///
+/// ```
+/// fn ramp<T: tape::Real>(x: T) -> T {
+///     x.select(0.5 * x * x, T::constant(0.0)) + 1.0
+/// }
+/// assert_eq!(ramp(2.0), 3.0);
+/// ```
+pub trait Real:
+    Float
+    + FloatConst
+    + FromPrimitive
+    + NumAssign
+    + NumOps<f64>
+    + NumAssignOps<f64>
+    + PartialOrd<f64>
+    + Sum
+    + for<'a> Sum<&'a Self>
+    + Product
+    + for<'a> Product<&'a Self>
+    + Default
+    + Debug
+    + Display
+    + LowerExp
+    + Send
+    + Sync
+    + 'static
+    + sealed::Implies<f64, Is: sealed::Left<Self, Self> + sealed::Left<f64, f64>>
+{
+    /// A number that depends on no input.
+    fn constant(value: f64) -> Self;
+
+    /// The plain number, whose further use has no derivative. Records a guard on the exact value, so a
+    /// function that calls this is recorded again at every new input.
+    fn value(self) -> f64;
+
+    /// The same number with derivative zero. A replay recomputes it.
+    #[must_use]
+    fn stop_gradient(self) -> Self;
+
+    /// `positive` if `self > 0`, else `otherwise`. Unlike an `if`, this needs no guard.
+    #[must_use]
+    fn select(self, positive: Self, otherwise: Self) -> Self;
+}
+
+/// A bound on `f64` is not implied by a trait's `where` clause, but is by an associated type's.
+mod sealed {
+    use super::{Add, Div, Mul, Sub};
+
+    pub trait Implies<T>: Same<T, Is = T> {}
+    impl<S, T> Implies<T> for S {}
+
+    pub trait Same<T> {
+        type Is;
+    }
+    impl<S, T> Same<T> for S {
+        type Is = T;
+    }
+
+    pub trait Left<R, O>:
+        Add<R, Output = O> + Sub<R, Output = O> + Mul<R, Output = O> + Div<R, Output = O>
+    {
+    }
+    impl Left<f64, f64> for f64 {}
+    impl Left<super::Var, super::Var> for f64 {}
+}
+
+impl Real for f64 {
+    #[inline(always)]
+    fn constant(value: f64) -> f64 {
+        value
+    }
+
+    #[inline(always)]
+    fn value(self) -> f64 {
+        self
+    }
+
+    #[inline(always)]
+    fn stop_gradient(self) -> f64 {
+        self
+    }
+
+    #[inline(always)]
+    fn select(self, positive: f64, otherwise: f64) -> f64 {
+        if self > 0.0 { positive } else { otherwise }
+    }
+}
+
+impl Real for Var {
+    #[inline(always)]
+    fn constant(value: f64) -> Var {
+        Var::constant(value)
+    }
+
+    #[inline]
+    fn value(self) -> f64 {
+        Var::value(self)
+    }
+
+    #[inline]
+    fn stop_gradient(self) -> Var {
+        self.unary(Op::StopGradient)
+    }
+
+    #[inline]
+    fn select(self, positive: Var, otherwise: Var) -> Var {
+        self.binary::<{ Op::When as u8 }>(positive) + self.binary::<{ Op::Unless as u8 }>(otherwise)
+    }
+}
