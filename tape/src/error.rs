@@ -28,6 +28,17 @@ pub enum Error {
     /// The tape cannot be run at other inputs.
     #[error("this tape cannot be compiled: {0}")]
     NotCompilable(&'static str),
+    /// A tape file cannot be read or written.
+    #[error("{}: {fault}", path.display())]
+    File {
+        /// The file.
+        path: std::path::PathBuf,
+        /// The cause.
+        fault: crate::file::Fault,
+    },
+    /// The destination of a tape's bytes failed.
+    #[error("cannot write the tape: {0}")]
+    Write(std::io::Error),
     /// An external record's callback failed.
     #[error(transparent)]
     External(Box<dyn std::error::Error + Send + Sync>),

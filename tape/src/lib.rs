@@ -23,6 +23,7 @@
 pub mod driver;
 mod error;
 pub mod external;
+pub mod file;
 mod op;
 pub mod record;
 mod scalar;

@@ -67,6 +67,10 @@ impl Tape {
         self.chunks.push(chunk);
     }
 
+    pub(crate) fn chunk_count(&self) -> usize {
+        self.chunks.len()
+    }
+
     /// How many inputs were registered.
     pub fn input_count(&self) -> usize {
         self.inputs

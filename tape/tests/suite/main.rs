@@ -1,5 +1,6 @@
 //! The tape's behaviour through its public interface.
 
+mod files;
 mod modes;
 mod recording;
 mod scalars;
