@@ -1,0 +1,162 @@
+//! Gradients of a closure that all ranks run together.
+
+use tape::driver::{Objective, Team};
+use tape::{Options, Tape, Var};
+
+use crate::error::ensure;
+use crate::{Comm, Error, InPlace, Max, Result, Sum};
+
+/// A function that is recorded at its first call and replayed, vectorised, at later ones.
+pub type Compiled<F> = tape::driver::Compiled<Driver, F>;
+
+/// Says what the objective is, which inputs are shared, and how to record. All its calls are collective.
+///
+/// ```
+/// # use ampi::prelude::*;
+/// # ampi::Threads::new(3).run(|world| {
+/// let weight = world.rank() as f64 + 1.0;
+/// let (value, gradient) = world.driver().summed().shared(1).gradient(&[2.0], |p| Ok(weight * p[0]))?;
+/// assert_eq!((value, gradient), (12.0, vec![6.0]));
+/// # Ok(()) }).unwrap();
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Driver {
+    pub(crate) comm: Comm,
+    summed: bool,
+    pub(crate) shared: usize,
+    options: Options,
+}
+
+impl Comm {
+    /// A driver whose objective is the same on all ranks, and whose inputs are each rank's own.
+    pub fn driver(&self) -> Driver {
+        Driver { comm: self.clone(), summed: false, shared: 0, options: Options::default() }
+    }
+
+    /// The value of `objective`, which must be the same on all ranks, and its gradient by this rank's `x`.
+    ///
+    /// # Errors
+    /// As for [`Driver::gradient`].
+    pub fn gradient(
+        &self,
+        x: &[f64],
+        objective: impl FnOnce(&[Var]) -> Result<Var>,
+    ) -> Result<(f64, Vec<f64>)> {
+        self.driver().gradient(x, objective)
+    }
+
+    /// Like [`gradient`](Self::gradient), for many gradients of one function: see [`Driver::compile`].
+    pub fn compile<F: Fn(&[Var]) -> Result<Var>>(
+        &self,
+        objective: F,
+    ) -> Compiled<impl Fn(&[Var], &[Var]) -> Result<Var> + use<F>> {
+        self.driver().compile(objective)
+    }
+}
+
+impl Driver {
+    /// Takes the objective to be the sum of what the ranks return.
+    pub fn summed(self) -> Self {
+        Self { summed: true, ..self }
+    }
+
+    /// Takes the first `count` inputs to be parameters that all ranks share. Each rank gets their whole gradient.
+    pub fn shared(self, count: usize) -> Self {
+        Self { shared: count, ..self }
+    }
+
+    /// Sets how the tape is stored.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// The objective and its gradient by this rank's `x`.
+    ///
+    /// # Errors
+    /// Those of `objective`; if it leaves a request open; if the ranks return different values and the
+    /// driver is not [`summed`](Self::summed).
+    pub fn gradient(
+        &self,
+        x: &[f64],
+        objective: impl FnOnce(&[Var]) -> Result<Var>,
+    ) -> Result<(f64, Vec<f64>)> {
+        self.sweep(&self.record(x, objective)?)
+    }
+
+    /// The first half of [`gradient`](Self::gradient), for keeping or saving the tape.
+    ///
+    /// # Errors
+    /// Those of `objective`, and if it leaves a request open.
+    pub fn record(&self, x: &[f64], objective: impl FnOnce(&[Var]) -> Result<Var>) -> Result<Tape> {
+        tape::driver::record(&self.options, x, objective)
+    }
+
+    /// The second half of [`gradient`](Self::gradient).
+    ///
+    /// # Errors
+    /// As for `gradient`, and unless the tape has one output.
+    pub fn sweep(&self, tape: &Tape) -> Result<(f64, Vec<f64>)> {
+        tape::driver::gradient(self, tape)
+    }
+
+    /// Prepares `objective` for many gradients. It is recorded once and replayed as vectorised code, and
+    /// recorded again on all ranks when a branch on any rank goes the other way. What it captures must not change.
+    pub fn compile<F: Fn(&[Var]) -> Result<Var>>(
+        self,
+        objective: F,
+    ) -> Compiled<impl Fn(&[Var], &[Var]) -> Result<Var> + use<F>> {
+        self.compile_with_data(move |x, _| objective(x))
+    }
+
+    /// Like [`compile`](Self::compile), with a second argument for data that changes between calls and
+    /// needs no gradient. Call the result with `gradient_with`.
+    pub fn compile_with_data<F: Fn(&[Var], &[Var]) -> Result<Var>>(self, objective: F) -> Compiled<F> {
+        let options = self.options.clone();
+        Compiled::new(self, options, objective)
+    }
+
+    /// What the ranks need to know of each other's outputs: their range, and whether any or all are NaN.
+    fn survey(&self, output: f64) -> Result<(f64, f64)> {
+        let recorded = self.comm.group.recorded.get() as f64;
+        let (nan, number) = (f64::from(output.is_nan()), if output.is_nan() { 0.0 } else { output });
+        let [most, fewest, high, low, any_nan, all_nan] =
+            self.comm.allreduce_one([recorded, -recorded, number, -number, nan, -nan], Max)?;
+        ensure!(
+            most == -fewest,
+            Mismatch,
+            "the ranks have recorded different numbers of collectives; all must be recording, and pass `Var`s, in each"
+        );
+        Ok((if all_nan < 0.0 { f64::NAN } else { -low }, if any_nan > 0.0 { f64::NAN } else { high }))
+    }
+}
+
+impl Team for Driver {
+    type Error = Error;
+
+    fn sum(&self, numbers: &mut [f64]) -> Result<()> {
+        self.comm.allreduce(InPlace, numbers, Sum)
+    }
+
+    fn objective(&self, output: f64) -> Result<Objective> {
+        let (low, high) = self.survey(output)?;
+        if self.summed {
+            return Ok(Objective { value: self.comm.allreduce_one(output, Sum)?, seed: 1.0 });
+        }
+        // MPI lets the ranks of an allreduce round differently.
+        let close = (high - low).is_finite() && high - low <= 1e-12 * high.abs().max(low.abs());
+        ensure!(
+            low == high || low.is_nan() || close,
+            Mismatch,
+            "the objective differs between ranks, from {low} to {high}; allreduce it, or use \
+             `driver().summed()` to differentiate the sum of the ranks' objectives"
+        );
+        Ok(Objective { value: high, seed: f64::from(self.comm.rank() == 0) })
+    }
+
+    fn share(&self, gradient: &mut [f64]) -> Result<()> {
+        let (shared, inputs) = (self.shared, gradient.len());
+        ensure!(shared <= inputs, Argument, "{shared} inputs are shared, but there are only {inputs}");
+        if shared > 0 { self.sum(&mut gradient[..shared]) } else { Ok(()) }
+    }
+}

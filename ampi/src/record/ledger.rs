@@ -1,0 +1,260 @@
+//! A recording's one external for communication: it writes the records, and keeps what they point to.
+
+use std::cell::RefCell;
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+use tape::external::{External, Flow, Handle, Operands, Pass, Results};
+
+use super::sweep::{self, Line};
+use super::{Action, Blocks, CallSite, Collective, Communicator, NAME, Pattern, Phase, Record, Table, Tally};
+use crate::call::Call;
+use crate::data::Element;
+use crate::error::ensure;
+use crate::job::Rank;
+use crate::job::group::Group;
+use crate::site::Site;
+use crate::{Comm, Error, ErrorKind, Result};
+
+struct Ledger {
+    job: Rc<Rank>,
+    /// Tells this recording from the rank's others.
+    serial: u64,
+    /// The table that it was loaded from, if it was.
+    loaded: Option<Table>,
+    entries: RefCell<Entries>,
+}
+
+#[derive(Default)]
+struct Entries {
+    lines: Vec<Line>,
+    line_of_communicator: FxHashMap<u64, u32>,
+    sites: Vec<Site>,
+    /// By the addresses of the name and the location, which is enough to keep the list short.
+    site_numbers: FxHashMap<(usize, usize, bool), u32>,
+}
+
+impl Entries {
+    #[inline]
+    fn line(&mut self, group: &Rc<Group>) -> u32 {
+        *self.line_of_communicator.entry(group.id).or_insert_with(|| {
+            self.lines.push(Line::new(group.clone(), Tally::default()));
+            self.lines.len() as u32 - 1
+        })
+    }
+
+    #[inline]
+    fn site(&mut self, site: &Site) -> u32 {
+        let location = site.location.map_or(0, |location| std::ptr::from_ref(location).addr());
+        *self
+            .site_numbers
+            .entry((site.name.as_ptr().addr() ^ site.name.len() << 48, location, site.nonblocking))
+            .or_insert_with(|| {
+                self.sites.push(*site);
+                self.sites.len() as u32 - 1
+            })
+    }
+}
+
+/// The current recording's ledger, if there is a recording.
+#[inline]
+fn ledger(call: &Call) -> Result<Option<(Handle, Rc<Ledger>)>> {
+    let job = &call.group.job;
+    let create =
+        || Ledger { job: job.clone(), serial: job.serial(), loaded: None, entries: RefCell::default() };
+    let found = Handle::shared(create);
+    let same_job = found.as_ref().is_none_or(|(_, ledger)| Rc::ptr_eq(&ledger.job, job));
+    ensure!(same_job, Argument, "one recording cannot hold the calls of two jobs");
+    Ok(found)
+}
+
+/// A number that identifies the current recording, if there is one.
+pub(crate) fn current(call: &Call) -> Result<Option<u64>> {
+    Ok(ledger(call)?.map(|(_, ledger)| ledger.serial))
+}
+
+/// Writes the record that `action` describes, given the tally of the call's communicator.
+#[inline]
+fn write<'p>(
+    call: &Call,
+    (element_bytes, element_vars): (usize, usize),
+    operands: Operands,
+    results: usize,
+    action: impl FnOnce(&mut Tally) -> Action<'p>,
+) -> Result<Option<(u64, Results)>> {
+    let Some((handle, ledger)) = ledger(call)? else { return Ok(None) };
+    let entries = &mut *ledger.entries.borrow_mut();
+    let (site, communicator) = (entries.site(&call.site), entries.line(call.group));
+    let action = action(&mut entries.lines[communicator as usize].tally);
+    if let Action::Send(message) | Action::Receive(message) = &action {
+        ledger.job.mail.correspond_with(call.group.members.at(message.peer));
+    }
+    let record = Record { site, communicator, element_bytes, element_vars, action };
+    let payload = postcard::to_extend(&record, SmallVec::<[u8; 64]>::new());
+    let payload = payload.map_err(|error| Error::new(ErrorKind::Tape, error))?;
+    Ok(Some((ledger.serial, operands.push(handle, &payload, results))))
+}
+
+/// Writes a record, if there is a recording.
+#[inline]
+pub(crate) fn push<T: Element>(
+    call: &Call,
+    operands: Operands,
+    results: usize,
+    action: Action,
+) -> Result<Option<Results>> {
+    Ok(write(call, (T::SIZE, T::VARS), operands, results, |_| action)?.map(|(_, results)| results))
+}
+
+/// Writes a record that is only there to be shown, unless the elements are plain.
+#[inline]
+pub(crate) fn note<T: Element>(call: &Call, action: Action) -> Result<()> {
+    if T::VARS > 0 {
+        push::<T>(call, Operands::new(), 0, action)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn barrier(call: &Call) -> Result<()> {
+    write(call, (0, 0), Operands::new(), 0, |_| Action::Barrier).map(drop)
+}
+
+/// Writes the record that starts a collective. Gives the recording and the collective's index in it.
+#[inline]
+pub(crate) fn push_collective<T: Element>(
+    call: &Call,
+    operands: Operands,
+    pattern: &Pattern,
+    phase: Phase,
+) -> Result<Option<((u64, u64), Results)>> {
+    let results = if phase == Phase::Whole { pattern.receive.total(call.group.size) * T::VARS } else { 0 };
+    let mut index = 0;
+    let written = write(call, (T::SIZE, T::VARS), operands, results, |tally| {
+        let own = if pattern.send == Blocks::Unused { &pattern.receive } else { &pattern.send };
+        let size = if pattern.varying { 0 } else { own.count(0) * T::VARS };
+        tally.digest = FxBuildHasher.hash_one((tally.digest, pattern.collective, size));
+        tally.scans |= matches!(pattern.collective, Collective::Scan { .. });
+        (index, tally.count) = (tally.count, tally.count + 1);
+        call.group.recorded.set(call.group.recorded.get() + 1);
+        Action::Collective { pattern: pattern.borrowed(), phase, index }
+    })?;
+    Ok(written.map(|(recording, results)| ((recording, index), results)))
+}
+
+/// Makes the external that sweeps one rank's loaded tape, from its `table`.
+///
+/// `world` is that rank of a job on [`Threads`](crate::Threads) as large as the one recorded. Every
+/// rank whose tape has a table attaches it, once in the job and before making any communicator.
+///
+/// # Errors
+/// If the table is damaged or is another rank's, or if the job does not run on threads.
+pub fn attach(world: &Comm, table: &[u8]) -> Result<Rc<dyn External>> {
+    let (table, job) = (Table::decode(table)?, &world.group.job);
+    let Table { rank, size, .. } = table;
+    let (own, ranks) = (job.index, job.size);
+    ensure!(
+        (rank, size) == (own, ranks),
+        Argument,
+        "the tape is of rank {rank} of {size}, not of rank {own} of {ranks}"
+    );
+    let restore = |Communicator { id, members, collectives }: &Communicator| {
+        Ok(Line::new(Group::restore(job, *id, members, collectives.count > 0)?, *collectives))
+    };
+    let lines = table.communicators.iter().map(restore).collect::<Result<_>>()?;
+    job.racy.set(job.racy.get() || table.racy);
+    let entries = RefCell::new(Entries { lines, ..Entries::default() });
+    Ok(Rc::new(Ledger { job: job.clone(), serial: job.serial(), loaded: Some(table), entries }))
+}
+
+fn site_in(pass: Pass, site: Option<&Site>) -> Site {
+    let sweep = match pass {
+        Pass::Replay => "replay",
+        Pass::Tangent => "tangent",
+        Pass::Reverse => "reverse",
+    };
+    Site { sweep: Some(sweep), ..site.copied().unwrap_or(Site::internal("the tape")) }
+}
+
+impl Ledger {
+    #[inline]
+    fn carry(&self, flow: &mut Flow, pass: Pass) -> tape::Result<()> {
+        let record = Record::decode(flow.payload())?;
+        let entries = &mut *self.entries.borrow_mut();
+        let site = site_in(pass, entries.sites.get(record.site as usize));
+        let outcome = match entries.lines.get_mut(record.communicator as usize) {
+            Some(line) => line.carry(record, flow, pass, &site),
+            None => {
+                Err(Error::new(ErrorKind::Tape, "a record names a communicator that is not in the table"))
+            }
+        };
+        Ok(outcome.map_err(|error| error.at(&site).on(self.job.index))?)
+    }
+}
+
+impl External for Ledger {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn pop(&self, flow: &mut Flow) -> tape::Result<()> {
+        self.carry(flow, Pass::Reverse)
+    }
+
+    fn tangent(&self, flow: &mut Flow) -> tape::Result<()> {
+        self.carry(flow, Pass::Tangent)
+    }
+
+    fn can_replay(&self) -> bool {
+        true
+    }
+
+    fn replay(&self, flow: &mut Flow) -> tape::Result<()> {
+        self.carry(flow, Pass::Replay)
+    }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn finish(&self) -> tape::Result<()> {
+        let open = self
+            .job
+            .requests
+            .ensure_none("the recording finished", |info| info.recording == Some(self.serial));
+        Ok(open.map_err(|error| error.on(self.job.index))?)
+    }
+
+    fn begin(&self, pass: Pass, width: usize) -> tape::Result<()> {
+        let site = site_in(pass, None);
+        let begun = sweep::begin(&self.job, &mut self.entries.borrow_mut().lines, pass, width, &site);
+        Ok(begun.map_err(|error| error.at(&site).on(self.job.index))?)
+    }
+
+    fn end(&self, pass: Pass) -> tape::Result<()> {
+        let finished = self.job.mail.under_way.finish(&self.job);
+        Ok(finished.map_err(|error| error.at(&site_in(pass, None)).on(self.job.index))?)
+    }
+
+    fn table(&self) -> Vec<u8> {
+        let entries = self.entries.borrow();
+        let communicator = |Line { group, tally, .. }: &Line| Communicator {
+            id: group.id,
+            members: group.members.clone(),
+            collectives: *tally,
+        };
+        let site = |site: &Site| {
+            let (file, line) = site.location.map_or(("", 0), |location| (location.file(), location.line()));
+            CallSite { call: site.call(), file: file.into(), line }
+        };
+        let table = self.loaded.clone().unwrap_or_else(|| Table {
+            rank: self.job.index,
+            size: self.job.size,
+            racy: self.job.racy.get(),
+            communicators: entries.lines.iter().map(communicator).collect(),
+            sites: entries.sites.iter().map(site).collect(),
+        });
+        postcard::to_stdvec(&table).expect("a table is plain data")
+    }
+}

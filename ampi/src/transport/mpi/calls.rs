@@ -1,0 +1,243 @@
+//! Turns one operation into the MPI call that performs it.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+
+use mpi_sys::*;
+use smallvec::SmallVec;
+
+use crate::error::ensure;
+use crate::pattern::{Blocks, Collective, Pattern};
+use crate::transport::{Builtin, Envelope, Filter, Number, Unit, truncated};
+use crate::{Error, ErrorKind, Result};
+
+/// A communicator handle, with the caller's place in it.
+#[derive(Clone, Copy)]
+pub(super) struct Handle {
+    pub comm: MPI_Comm,
+    pub rank: usize,
+    pub size: usize,
+}
+
+/// Turns a return code into a result.
+#[inline]
+pub(super) fn check(code: c_int) -> Result<()> {
+    check_receive(code, None)
+}
+
+/// Like [`check`], for an operation that received into `room` bytes.
+#[inline]
+pub(super) fn check_receive(code: c_int, room: Option<usize>) -> Result<()> {
+    if code == MPI_SUCCESS as c_int { Ok(()) } else { Err(explain(code, room)) }
+}
+
+#[cold]
+fn explain(code: c_int, room: Option<usize>) -> Error {
+    let mut text = [0u8; MPI_MAX_ERROR_STRING as usize];
+    let (mut length, mut class) = (0, 0);
+    // SAFETY: the text has the room that the standard requires.
+    unsafe {
+        MPI_Error_class(code, &mut class);
+        MPI_Error_string(code, text.as_mut_ptr().cast(), &mut length);
+    }
+    match room {
+        Some(room) if class == MPI_ERR_TRUNCATE as c_int => truncated(room),
+        _ => Error::new(ErrorKind::Mpi, String::from_utf8_lossy(&text[..length as usize])),
+    }
+}
+
+#[inline]
+pub(super) fn int(value: usize) -> Result<c_int> {
+    ensure!(value <= c_int::MAX as usize, Argument, "{value} numbers are more than one MPI call can carry");
+    Ok(value as c_int)
+}
+
+#[inline]
+pub(super) fn datatype(number: Number) -> MPI_Datatype {
+    // SAFETY: these are constants of the C shim.
+    unsafe {
+        match number {
+            Number::U8 => RSMPI_UINT8_T,
+            Number::U16 => RSMPI_UINT16_T,
+            Number::U32 => RSMPI_UINT32_T,
+            Number::U64 => RSMPI_UINT64_T,
+            Number::I8 => RSMPI_INT8_T,
+            Number::I16 => RSMPI_INT16_T,
+            Number::I32 => RSMPI_INT32_T,
+            Number::I64 => RSMPI_INT64_T,
+            Number::F32 => RSMPI_FLOAT,
+            Number::F64 => RSMPI_DOUBLE,
+        }
+    }
+}
+
+fn operator(reduction: Builtin) -> MPI_Op {
+    // SAFETY: these are constants of the C shim.
+    unsafe {
+        match reduction {
+            Builtin::Sum => RSMPI_SUM,
+            Builtin::Product => RSMPI_PROD,
+            Builtin::Min => RSMPI_MIN,
+            Builtin::Max => RSMPI_MAX,
+        }
+    }
+}
+
+/// The source and tag arguments for a filter.
+#[inline]
+pub(super) fn wanted(filter: Filter) -> (c_int, c_int) {
+    // SAFETY: these are constants of the C shim.
+    let (any_source, any_tag) = unsafe { (RSMPI_ANY_SOURCE, RSMPI_ANY_TAG) };
+    (filter.from.map_or(any_source, |from| from as c_int), filter.tag.unwrap_or(any_tag))
+}
+
+#[inline]
+pub(super) fn blank_status() -> MPI_Status {
+    // SAFETY: a status is a struct of integers.
+    unsafe { MaybeUninit::zeroed().assume_init() }
+}
+
+/// Reads the status of a receive or probe.
+#[inline]
+pub(super) fn envelope(status: &MPI_Status) -> Result<Envelope> {
+    // Counting bytes works whatever type was sent; counting in a larger type reaches past 2 GiB.
+    for number in [Number::U8, Number::U64, Number::U32, Number::U16] {
+        let mut count = 0;
+        // SAFETY: both pointers are to live values.
+        check(unsafe { MPI_Get_count(status, datatype(number), &mut count) })?;
+        if let Ok(count) = usize::try_from(count) {
+            let (from, tag) = (status.MPI_SOURCE as usize, status.MPI_TAG);
+            return Ok(Envelope { from, tag, bytes: count * number.size() });
+        }
+    }
+    Err(Error::new(ErrorKind::Mpi, "the message is too long to count"))
+}
+
+/// The addresses to give MPI for two buffers. An empty slice's own address can equal
+/// `MPI_IN_PLACE` or the other buffer's, and MPI would act on that.
+#[inline]
+pub(super) fn addresses(send: &[u8], receive: &mut [u8]) -> (*const c_void, *mut c_void) {
+    static NOTHING: [u64; 2] = [0; 2];
+    let send = if send.is_empty() { (&raw const NOTHING[0]).cast() } else { send.as_ptr().cast() };
+    let nothing = (&raw const NOTHING[1]).cast_mut().cast();
+    (send, if receive.is_empty() { nothing } else { receive.as_mut_ptr().cast() })
+}
+
+/// One buffer's blocks, counted in numbers as MPI wants them.
+#[derive(Default)]
+struct Side {
+    count: c_int,
+    counts: SmallVec<[c_int; 16]>,
+    displacements: SmallVec<[c_int; 16]>,
+}
+
+impl Side {
+    #[inline]
+    fn fill(&mut self, blocks: &Blocks, unit: Unit, handle: Handle, bytes: usize) -> Result<()> {
+        let numbers = |elements: usize| int(elements.saturating_mul(unit.bytes / unit.number.size()));
+        let mut end = 0;
+        if let Blocks::Varying { counts, .. } = blocks {
+            assert_eq!(counts.len(), handle.size, "a count for each rank");
+            for range in blocks.ranges(handle.size) {
+                let range = if range.is_empty() { 0..0 } else { range };
+                self.counts.push(numbers(range.len())?);
+                self.displacements.push(numbers(range.start)?);
+                end = end.max(range.end);
+            }
+        } else {
+            self.count = numbers(blocks.count(0))?;
+            end = blocks.total(handle.size);
+        }
+        assert!(end.saturating_mul(unit.bytes) <= bytes, "the blocks lie within the buffer");
+        Ok(())
+    }
+}
+
+/// The count arrays of a collective, which MPI may read until it completes.
+#[derive(Default)]
+pub(super) struct Counts {
+    send: Side,
+    receive: Side,
+}
+
+/// Whether the blocks are the ones that the MPI call will read and write.
+fn well_formed(pattern: &Pattern, rank: usize) -> bool {
+    let one = |blocks: &Blocks| matches!(blocks, Blocks::One(_));
+    let many = |blocks: &Blocks| match blocks {
+        Blocks::Each(_) => !pattern.varying,
+        Blocks::Varying { .. } => pattern.varying,
+        _ => false,
+    };
+    let Pattern { send, receive, .. } = pattern;
+    match pattern.collective {
+        Collective::Barrier => true,
+        Collective::Bcast(root) => one(if rank == root { send } else { receive }),
+        Collective::Reduce(root) => one(send) && (rank != root || send == receive),
+        Collective::Gather(root) => one(send) && (rank != root || many(receive)),
+        Collective::Scatter(root) => one(receive) && (rank != root || many(send)),
+        Collective::Allgather => one(send) && many(receive),
+        Collective::ReduceScatter => many(send) && *receive == Blocks::One(send.count(rank)),
+        Collective::Alltoall => many(send) && many(receive),
+        Collective::Allreduce | Collective::Scan { .. } => one(send) && send == receive,
+    }
+}
+
+/// Runs a collective, or starts it if there is a `request` to fill in.
+///
+/// # Safety
+/// MPI must be running. Until a started collective completes, both buffers and `counts` must stay
+/// where they are, unused.
+#[inline]
+pub(super) unsafe fn collective(
+    handle: Handle,
+    (pattern, reduction, unit): (&Pattern, Builtin, Unit),
+    (send, receive): (&[u8], &mut [u8]),
+    counts: &mut Counts,
+    request: Option<&mut MPI_Request>,
+) -> Result<()> {
+    assert!(well_formed(pattern, handle.rank), "malformed pattern: {pattern}");
+    counts.send.fill(&pattern.send, unit, handle, send.len())?;
+    counts.receive.fill(&pattern.receive, unit, handle, receive.len())?;
+    let (s, r) = addresses(send, receive);
+    let (sn, sc, sd) = (counts.send.count, counts.send.counts.as_ptr(), counts.send.displacements.as_ptr());
+    let Side { count: rn, counts: rc, displacements: rd } = &counts.receive;
+    let (rn, rc, rd) = (*rn, rc.as_ptr(), rd.as_ptr());
+    let (t, op) = (datatype(unit.number), operator(reduction));
+    let root = pattern.collective.root().unwrap_or(0) as c_int;
+
+    macro_rules! call {
+        ($blocking:ident / $nonblocking:ident ($($argument:expr),*)) => {
+            // SAFETY: the pattern is well formed and its blocks lie within the buffers (both asserted
+            // above); the caller vouches for the rest. A broadcast only reads the root's buffer.
+            unsafe {
+                match request {
+                    None => $blocking($($argument,)* handle.comm),
+                    Some(request) => $nonblocking($($argument,)* handle.comm, request),
+                }
+            }
+        };
+    }
+    use Collective::*;
+    check(match (pattern.collective, pattern.varying) {
+        (Barrier, _) => call!(MPI_Barrier / MPI_Ibarrier()),
+        (Bcast(at), _) if at == handle.rank => call!(MPI_Bcast / MPI_Ibcast(s.cast_mut(), sn, t, root)),
+        (Bcast(_), _) => call!(MPI_Bcast / MPI_Ibcast(r, rn, t, root)),
+        (Reduce(_), _) => call!(MPI_Reduce / MPI_Ireduce(s, r, sn, t, op, root)),
+        (Gather(_), false) => call!(MPI_Gather / MPI_Igather(s, sn, t, r, rn, t, root)),
+        (Gather(_), true) => call!(MPI_Gatherv / MPI_Igatherv(s, sn, t, r, rc, rd, t, root)),
+        (Scatter(_), false) => call!(MPI_Scatter / MPI_Iscatter(s, sn, t, r, rn, t, root)),
+        (Scatter(_), true) => call!(MPI_Scatterv / MPI_Iscatterv(s, sc, sd, t, r, rn, t, root)),
+        (Allgather, false) => call!(MPI_Allgather / MPI_Iallgather(s, sn, t, r, rn, t)),
+        (Allgather, true) => call!(MPI_Allgatherv / MPI_Iallgatherv(s, sn, t, r, rc, rd, t)),
+        (ReduceScatter, false) => {
+            call!(MPI_Reduce_scatter_block / MPI_Ireduce_scatter_block(s, r, rn, t, op))
+        }
+        (ReduceScatter, true) => call!(MPI_Reduce_scatter / MPI_Ireduce_scatter(s, r, sc, t, op)),
+        (Alltoall, false) => call!(MPI_Alltoall / MPI_Ialltoall(s, sn, t, r, rn, t)),
+        (Alltoall, true) => call!(MPI_Alltoallv / MPI_Ialltoallv(s, sc, sd, t, r, rc, rd, t)),
+        (Allreduce, _) => call!(MPI_Allreduce / MPI_Iallreduce(s, r, sn, t, op)),
+        (Scan { exclusive: false, .. }, _) => call!(MPI_Scan / MPI_Iscan(s, r, sn, t, op)),
+        (Scan { exclusive: true, .. }, _) => call!(MPI_Exscan / MPI_Iexscan(s, r, sn, t, op)),
+    })
+}
