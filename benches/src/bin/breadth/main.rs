@@ -1,0 +1,44 @@
+//! Times the kinds of code that the four workloads do not cover, and prints Markdown tables.
+
+mod functions;
+mod ranks;
+mod serial;
+
+use ampi::Threads;
+use clap::Parser;
+use functions::{Branches, MostlyPassive, Recurrence, Sparse, Tiny, Transcendental};
+use serial::Table;
+
+/// Times the kinds of code that the four workloads do not cover, with answers checked.
+#[derive(Parser)]
+struct Options {
+    /// Run only the rows whose name contains this, such as `tiny`, `growth` or `ranks`
+    #[arg(default_value = "")]
+    filter: String,
+    /// Use a hundredth of the sizes and repeats, to see that everything works
+    #[arg(long)]
+    quick: bool,
+}
+
+fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    let scale = if options.quick { 1 } else { 100 };
+    Threads::new(1).run(|world| {
+        let table = Table::start(world, &options);
+        for ops in [10, 100, 1000] {
+            table.row(&format!("tiny, {ops} ops"), ops / 2, 200 * scale, &Tiny)?;
+        }
+        table.row("exp, ln, pow and sin", 5000 * scale, 8, &Transcendental)?;
+        table.row("serial recurrence", 100, 8, &Recurrence { length: 10_000 * scale })?;
+        table.row("branches that change", 5000 * scale, 24, &Branches)?;
+        table.row("random sparse matrix", 2000 * scale, 8, &Sparse::random(2000 * scale))?;
+        table.row("mostly passive", 100, 8, &MostlyPassive { points: 1000 * scale })
+    })?;
+    if "growth".contains(&options.filter) {
+        serial::growth(options.quick)?;
+    }
+    if "ranks".contains(&options.filter) {
+        ranks::table()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Under `mpirun -n 2`: what recording and reversing a call costs, next to one call straight to MPI.
+//!
+//! Each call passes on what the one before received, so calls cannot overlap and every adjoint is needed.
+
+mod plain;
+
+use ampi::prelude::*;
+use ampi::{Error, Result, Threads};
+use benches::report::MessageReport;
+use benches::timing::timed;
+
+/// Doubles a rank contributes, and calls in a chain. An odd chain ends on the other rank.
+const SIZES: [(usize, usize); 3] = [(1, 501), (1024, 201), (262_144, 41)];
+const ROUNDS: usize = 15;
+
+#[derive(Clone, Copy, Debug)]
+enum Op {
+    Exchange,
+    Allreduce,
+    Allgatherv,
+    Bcast,
+}
+
+impl Op {
+    /// The gradient on `rank` when rank r seeds the end of the chain with r + 1.
+    fn gradient(self, rank: usize, calls: usize) -> f64 {
+        match self {
+            Self::Exchange | Self::Allgatherv => [2.0, 1.0][rank],
+            Self::Allreduce => 3.0 * 2f64.powi(calls as i32 - 1),
+            Self::Bcast => [3.0, 0.0][rank],
+        }
+    }
+}
+
+/// Two buffers of two blocks each. What is passed on is the other rank's block of `current`.
+struct Chain<T> {
+    current: Vec<T>,
+    spare: Vec<T>,
+    block: std::ops::Range<usize>,
+}
+
+impl<T: Copy> Chain<T> {
+    fn new(start: &[T], other: usize) -> Self {
+        let n = start.len();
+        Self { current: start.repeat(2), spare: start.repeat(2), block: other * n..(other + 1) * n }
+    }
+
+    /// Makes the calls, and gives the microseconds that one takes. `call` gets the number of the call, the
+    /// block to send, and the buffer to receive into.
+    fn time(
+        &mut self,
+        op: Op,
+        calls: usize,
+        mut call: impl FnMut(usize, &mut [T], &mut [T]) -> Result<()>,
+    ) -> Result<f64> {
+        let ((), ms) = timed(|| {
+            (0..calls).try_for_each(|k| {
+                let into =
+                    if matches!(op, Op::Allgatherv) { 0..self.spare.len() } else { self.block.clone() };
+                call(k, &mut self.current[self.block.clone()], &mut self.spare[into])?;
+                if !matches!(op, Op::Bcast) {
+                    std::mem::swap(&mut self.current, &mut self.spare);
+                }
+                Ok::<_, Error>(())
+            })
+        })?;
+        Ok(ms * 1e3 / calls as f64)
+    }
+}
+
+/// Microseconds a call: plain, recording and reversing.
+fn round(world: &Comm, op: Op, n: usize, calls: usize) -> Result<[f64; 3]> {
+    let (rank, other, ones) = (world.rank(), 1 - world.rank(), vec![1.0; n]);
+    let mut chain = Chain::new(&ones, other);
+    world.barrier()?;
+    let plain_us = chain.time(op, calls, |k, send, receive| {
+        plain::call(op, other, k % 2, send, receive);
+        Ok(())
+    })?;
+
+    let recording = Recording::start();
+    let mut chain = Chain::new(&recording.inputs(&ones), other);
+    world.barrier()?;
+    let record_us = chain.time(op, calls, |k, send, receive| match op {
+        Op::Exchange => world.sendrecv(&*send, other, 0, receive, other, 0).map(drop),
+        Op::Allreduce => world.allreduce(&*send, receive, Sum),
+        Op::Allgatherv => world.allgatherv(&*send, receive, &[n, n]),
+        Op::Bcast => world.bcast(send, k % 2),
+    })?;
+    let tape = recording.finish(&chain.current[chain.block])?;
+
+    let seeds = vec![rank as f64 + 1.0; n];
+    world.barrier()?;
+    let (gradient, reverse_ms) = timed(|| tape.reverse(&seeds))?;
+    if gradient != vec![op.gradient(rank, calls); n] {
+        return Err(Error::other(format!("{op:?} of {n} doubles gave a wrong gradient")));
+    }
+    world.allreduce_one([plain_us, record_us, reverse_ms * 1e3 / calls as f64], Max)
+}
+
+fn main() -> Result<()> {
+    ampi::run_with(Threads::new(1), |world| {
+        if world.size() != 2 {
+            return Err(Error::other("run this under `mpirun -n 2`"));
+        }
+        for (n, calls) in SIZES {
+            for op in [Op::Exchange, Op::Allreduce, Op::Allgatherv, Op::Bcast] {
+                let mut best = [f64::INFINITY; 3];
+                for _ in 0..ROUNDS {
+                    let times = round(world, op, n, calls)?;
+                    best = std::array::from_fn(|k| best[k].min(times[k]));
+                }
+                let [plain_us, record_us, reverse_us] = best;
+                let report = MessageReport {
+                    op: format!("{op:?}").to_lowercase(),
+                    n,
+                    plain_us,
+                    record_us,
+                    reverse_us,
+                };
+                if world.rank() == 0 {
+                    println!("{}", serde_json::to_string(&report).map_err(Error::other)?);
+                }
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,35 @@
+//! Runs one workload and prints its answer, times and memory as JSON.
+
+use ampi::{Options, Threads};
+use benches::case::Run;
+use benches::measure::measure;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+
+/// Runs one workload, on threads or under mpirun, and prints its answer, times and memory as JSON.
+#[derive(Parser)]
+#[command(name = "workload")]
+struct Arguments {
+    #[command(flatten)]
+    run: Run,
+    /// Threads to run on, when not under mpirun
+    #[arg(long, value_name = "R", default_value_t = 1)]
+    ranks: usize,
+    /// The size of a chunk of tape
+    #[arg(long, value_name = "BYTES")]
+    chunk: Option<usize>,
+}
+
+fn main() -> anyhow::Result<()> {
+    let Arguments { run, ranks, chunk } = Arguments::parse();
+    if let Err(complaint) = run.case.check() {
+        Arguments::command().error(ErrorKind::ValueValidation, complaint).exit();
+    }
+    let options = chunk.into_iter().fold(Options::default(), Options::chunk_bytes);
+    let (rank, report) =
+        ampi::run_with(Threads::new(ranks), |world| Ok((world.rank(), measure(world, run, &options)?)))?;
+    if rank == 0 {
+        println!("{}", serde_json::to_string(&report)?);
+    }
+    Ok(())
+}
