@@ -40,7 +40,7 @@ impl Driver {
     /// On every rank, if the error is above 1e-10; and as for [`gradient`](Self::gradient).
     pub fn check_dot_product(&self, x: &[f64], objective: impl FnOnce(&[Var]) -> Result<Var>) -> Result<f64> {
         let tape = self.record(x, objective)?;
-        let slope = self.slope(x, &self.sweep(&tape)?.1)?;
+        let slope = self.slope(&self.sweep(&tape)?.1, |_| 1.0)?;
         let seed = self.objective(tape.values()[0])?.seed;
         let own = tape.tangent(&slope.direction)?[0];
         let tangent = self.comm.allreduce_one(if seed == 0.0 { 0.0 } else { seed * own }, Sum)?;
@@ -61,7 +61,7 @@ impl Driver {
     ) -> Result<f64> {
         const STEP: f64 = 1e-6;
         let (value, gradient) = self.gradient(x, &objective)?;
-        let slope = self.slope(x, &gradient)?;
+        let slope = self.slope(&gradient, |index| if x[index] == 0.0 { 1.0 } else { x[index].abs() })?;
         let at = |step: f64| -> Result<f64> {
             let moved: Vec<_> =
                 x.iter().zip(&slope.direction).map(|(x, d)| Var::constant(x + step * d)).collect();
@@ -72,14 +72,15 @@ impl Driver {
         slope.compare("finite differences give", difference, 1e-6 * slope.scale + rounding)
     }
 
-    fn slope(&self, x: &[f64], gradient: &[f64]) -> Result<Slope> {
+    /// `size` gives the rough length of each of the direction's components.
+    fn slope(&self, gradient: &[f64], size: impl Fn(usize) -> f64) -> Result<Slope> {
         let rank = self.comm.rank();
         let (mut common, mut own) = (fastrand::Rng::with_seed(0), fastrand::Rng::with_seed(rank as u64 + 1));
-        let component = |(index, x): (usize, &f64)| {
+        let component = |index| {
             let random = if index < self.shared { &mut common } else { &mut own };
-            (0.5 + random.f64()).copysign(random.f64() - 0.5) * if *x == 0.0 { 1.0 } else { x.abs() }
+            (0.5 + random.f64()).copysign(random.f64() - 0.5) * size(index)
         };
-        let direction: Vec<_> = x.iter().enumerate().map(component).collect();
+        let direction: Vec<_> = (0..gradient.len()).map(component).collect();
         let terms =
             gradient.iter().zip(&direction).map(|(g, d)| g * d).skip(if rank == 0 { 0 } else { self.shared });
         let [value, scale] =

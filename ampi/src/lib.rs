@@ -41,6 +41,7 @@ mod job;
 mod pattern;
 pub mod record;
 mod run;
+mod save;
 mod site;
 mod transport;
 

@@ -129,7 +129,8 @@ impl Blocks<'_> {
                 _ => end,
             };
             end = start.saturating_add(self.count(peer));
-            start..end
+            // An empty block's displacement may be anything.
+            if start < end { start..end } else { 0..0 }
         })
     }
 

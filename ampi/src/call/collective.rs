@@ -35,7 +35,6 @@ impl Call<'_> {
         Route { channel: self.group.user, unit: unit::<T>(), site: &self.site }
     }
 
-    #[inline]
     fn stage_blocks<T: Element>(&self, view: &View<T>, blocks: &Blocks) -> (Buffer, Operands) {
         let mut buffer = self.room_for_blocks::<T>(blocks);
         let operands = pack(view, blocks.stretches(self.group.size), buffer.bytes_mut());
@@ -126,7 +125,6 @@ impl<'s, 'r, 'p, T: Element> Transfer<'s, 'r, 'p, T> {
 impl<'s, 'r, T: Element> Operation<'s, 'r> for Transfer<'s, 'r, '_, T> {
     type Value = ();
 
-    #[inline]
     fn run(mut self, call: Call) -> Result<()> {
         self.check_counts(&call)?;
         let (transport, pattern) = (call.transport()?, &self.pattern);

@@ -84,7 +84,6 @@ fn doublings(below: usize) -> impl Iterator<Item = usize> {
 impl<'s, 'r, T: Element, R: Reduction<T> + 'r> Operation<'s, 'r> for Fold<'s, 'r, '_, T, R> {
     type Value = ();
 
-    #[inline]
     fn run(self, call: Call) -> Result<()> {
         if let Some(reduction) = Self::builtin() {
             return Transfer { reduction, ..self.transfer }.run(call);

@@ -63,7 +63,6 @@ pub(crate) struct Exchange<'s, 'r, T: Element> {
 
 impl Call<'_> {
     /// Packs elements for sending, and records the send if any is active.
-    #[inline]
     pub(crate) fn stage<T: Element>(
         &self,
         view: &View<T>,
@@ -110,7 +109,6 @@ impl Call<'_> {
     }
 
     /// Unpacks a message into `view` from element `start` on, and records it if it is active.
-    #[inline]
     pub(crate) fn deliver<T: Element>(
         &self,
         envelope: Envelope,
@@ -155,7 +153,6 @@ impl Call<'_> {
 
 impl<'s, 'r, T: Element> Exchange<'s, 'r, T> {
     /// Hands a buffered send over to the rank, which leaves nothing of it to wait for.
-    #[inline]
     fn detach_buffered(&mut self, call: &Call) -> Result<()> {
         let Some(send) = self.send.take_if(|send| send.buffered) else { return Ok(()) };
         let message = call.stage(&send.view, 0..send.count, send.address)?;
@@ -177,7 +174,6 @@ impl<'s, 'r, T: Element> Exchange<'s, 'r, T> {
 impl<'s, 'r, T: Element> Operation<'s, 'r> for Exchange<'s, 'r, T> {
     type Value = Status;
 
-    #[inline]
     fn run(mut self, call: Call) -> Result<Status> {
         let (transport, route) = (call.transport()?, call.message_route::<T>());
         self.detach_buffered(&call)?;

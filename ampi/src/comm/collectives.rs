@@ -44,7 +44,6 @@ pub(super) fn check_own_block(sent: usize, received: usize) -> Result<()> {
 }
 
 /// Gather to `root`, or to all ranks.
-#[inline]
 fn gathering<'s, 'r, 'p, T: Element>(
     call: &Call,
     mut send: View<'s, T>,
@@ -71,7 +70,6 @@ fn gathering<'s, 'r, 'p, T: Element>(
     ))
 }
 
-#[inline]
 fn scattering<'s, 'r, 'p, T: Element>(
     call: &Call,
     send: View<'s, T>,
@@ -94,7 +92,6 @@ fn scattering<'s, 'r, 'p, T: Element>(
     Ok(Transfer::new(Pattern { collective, varying, send: blocks, receive: Blocks::One(own) }, send, receive))
 }
 
-#[inline]
 fn transposing<'s, 'r, 'p, T: Element>(
     call: &Call,
     mut send: View<'s, T>,
@@ -135,7 +132,6 @@ impl<M> Comm<M> {
     }
 
     /// Copies the root's `buffer` into that of every other rank.
-    #[inline]
     #[track_caller]
     pub fn bcast<'r, T: Element>(
         &self,

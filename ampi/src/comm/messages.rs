@@ -100,7 +100,6 @@ impl Call<'_> {
         Ok(())
     }
 
-    #[inline]
     pub(super) fn outgoing<'s, T: Element>(
         &self,
         view: View<'s, T>,
@@ -116,7 +115,6 @@ impl Call<'_> {
         Ok(Some(Outgoing { view, count, address, buffered: style == Style::Buffered }))
     }
 
-    #[inline]
     fn filter(&self, from: Source, tag: Tag) -> Result<Option<Filter>> {
         let tag = match tag {
             Tag::Only(tag) => self.check_tag(tag).map(|()| Some(tag))?,
@@ -133,7 +131,6 @@ impl Call<'_> {
         Ok(Some(Filter { from, tag }))
     }
 
-    #[inline]
     pub(super) fn incoming<'r, T: Element>(
         &self,
         view: ViewMut<'r, T>,
@@ -152,7 +149,6 @@ struct OnlySend<O>(O);
 impl<'s, 'r, O: Operation<'s, 'r>> Operation<'s, 'r> for OnlySend<O> {
     type Value = ();
 
-    #[inline]
     fn run(self, call: Call) -> Result<()> {
         self.0.run(call).map(drop)
     }
@@ -165,7 +161,6 @@ impl<'s, 'r, O: Operation<'s, 'r>> Operation<'s, 'r> for OnlySend<O> {
 macro_rules! sends {
     ($($(#[$doc:meta])* $name:ident: $style:ident),*) => {$(
         $(#[$doc])*
-        #[inline]
         #[track_caller]
         pub fn $name<'s, 'r, T: Element>(
             &self,
@@ -197,7 +192,6 @@ impl<M> Comm<M> {
     );
 
     /// Receives a message into the front of `buffer`. A longer message is an error.
-    #[inline]
     #[track_caller]
     pub fn recv<'s, 'r, T: Element>(
         &self,
@@ -214,7 +208,6 @@ impl<M> Comm<M> {
     }
 
     /// Sends and receives at once, so that a ring of ranks does not deadlock.
-    #[inline]
     #[track_caller]
     pub fn sendrecv<'s, 'r, T: Element>(
         &self,

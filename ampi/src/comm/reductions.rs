@@ -10,7 +10,6 @@ use crate::data::{Element, InPlace, Layout, Reduction, View, ViewMut};
 use crate::pattern::{Blocks, Collective, Pattern};
 
 /// A reduction whose result is as long as each rank's part.
-#[inline]
 fn reducing<'s, 'r, T: Element, R>(
     call: &Call,
     collective: Collective,
@@ -58,7 +57,6 @@ fn reducing_blocks<'s, 'r, 'p, T: Element, R>(
 macro_rules! reductions {
     ($($(#[$doc:meta])* $name:ident($($root:ident)?): $collective:expr),*) => {$(
         $(#[$doc])*
-        #[inline]
         #[track_caller]
         pub fn $name<'s, 'r, T: Element>(
             &self,
@@ -125,7 +123,6 @@ impl<M> Comm<M> {
 
 impl Comm {
     /// All ranks' `value`s combined, on every rank.
-    #[inline]
     #[track_caller]
     pub fn allreduce_one<T: Element>(&self, value: T, reduction: impl Reduction<T>) -> Result<T> {
         let mut result = [value];

@@ -33,10 +33,9 @@ impl<'a> Layout<'a> {
         for (peer, range) in blocks.ranges(peers).enumerate() {
             let count = self.counts[peer];
             ensure!(
-                count == 0 || range.end <= length,
+                range.end <= length && range.len() == count,
                 Argument,
-                "block {peer}, {count} elements from {}, leaves the buffer of {length}",
-                range.start
+                "block {peer}, of {count} elements, leaves the buffer of {length}"
             );
         }
         Ok(blocks)

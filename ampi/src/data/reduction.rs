@@ -91,7 +91,7 @@ macro_rules! builtin {
 }
 
 builtin!(
-    /// The sum. Integers wrap.
+    /// The sum.
     Sum,
     /// The product. Its derivative is right when factors are zero.
     Product,

@@ -29,6 +29,8 @@ pub(crate) struct Rank {
     pub mail: Mail,
     /// Whether timing may have decided the order of this rank's calls.
     pub racy: Cell<bool>,
+    /// Whether a loaded tape has been attached. A second one would reuse the ids of its channels.
+    pub attached: Cell<bool>,
     transport: Box<dyn Transport>,
     ended: Cell<bool>,
     serial: Cell<u64>,
@@ -55,6 +57,7 @@ impl Rank {
             mail: Mail::new(transport.create(world, Lane::Mail.of(0), &all, index)?),
             transport,
             racy: Cell::new(false),
+            attached: Cell::new(false),
             ended: Cell::new(false),
             serial: Cell::new(0),
             groups: RefCell::default(),

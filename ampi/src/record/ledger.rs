@@ -37,7 +37,6 @@ struct Entries {
 }
 
 impl Entries {
-    #[inline]
     fn line(&mut self, group: &Rc<Group>) -> u32 {
         *self.line_of_communicator.entry(group.id).or_insert_with(|| {
             self.lines.push(Line::new(group.clone(), Tally::default()));
@@ -45,7 +44,6 @@ impl Entries {
         })
     }
 
-    #[inline]
     fn site(&mut self, site: &Site) -> u32 {
         let location = site.location.map_or(0, |location| std::ptr::from_ref(location).addr());
         *self
@@ -59,7 +57,6 @@ impl Entries {
 }
 
 /// The current recording's ledger, if there is a recording.
-#[inline]
 fn ledger(call: &Call) -> Result<Option<(Handle, Rc<Ledger>)>> {
     let job = &call.group.job;
     let create =
@@ -76,7 +73,6 @@ pub(crate) fn current(call: &Call) -> Result<Option<u64>> {
 }
 
 /// Writes the record that `action` describes, given the tally of the call's communicator.
-#[inline]
 fn write<'p>(
     call: &Call,
     (element_bytes, element_vars): (usize, usize),
@@ -98,7 +94,6 @@ fn write<'p>(
 }
 
 /// Writes a record, if there is a recording.
-#[inline]
 pub(crate) fn push<T: Element>(
     call: &Call,
     operands: Operands,
@@ -109,7 +104,6 @@ pub(crate) fn push<T: Element>(
 }
 
 /// Writes a record that is only there to be shown, unless the elements are plain.
-#[inline]
 pub(crate) fn note<T: Element>(call: &Call, action: Action) -> Result<()> {
     if T::VARS > 0 {
         push::<T>(call, Operands::new(), 0, action)?;
@@ -122,7 +116,6 @@ pub(crate) fn barrier(call: &Call) -> Result<()> {
 }
 
 /// Writes the record that starts a collective. Gives the recording and the collective's index in it.
-#[inline]
 pub(crate) fn push_collective<T: Element>(
     call: &Call,
     operands: Operands,
@@ -146,10 +139,10 @@ pub(crate) fn push_collective<T: Element>(
 /// Makes the external that sweeps one rank's loaded tape, from its `table`.
 ///
 /// `world` is that rank of a job on [`Threads`](crate::Threads) as large as the one recorded. Every
-/// rank whose tape has a table attaches it, once in the job and before making any communicator.
+/// rank whose tape has a table attaches it. A job takes one tape.
 ///
 /// # Errors
-/// If the table is damaged or is another rank's, or if the job does not run on threads.
+/// If the table is damaged or is another rank's, or if the job has one already or is not on threads.
 pub fn attach(world: &Comm, table: &[u8]) -> Result<Rc<dyn External>> {
     let (table, job) = (Table::decode(table)?, &world.group.job);
     let Table { rank, size, .. } = table;
@@ -159,6 +152,7 @@ pub fn attach(world: &Comm, table: &[u8]) -> Result<Rc<dyn External>> {
         Argument,
         "the tape is of rank {rank} of {size}, not of rank {own} of {ranks}"
     );
+    ensure!(!job.attached.replace(true), Argument, "a job sweeps one loaded tape; start another job");
     let restore = |Communicator { id, members, collectives }: &Communicator| {
         Ok(Line::new(Group::restore(job, *id, members, collectives.count > 0)?, *collectives))
     };

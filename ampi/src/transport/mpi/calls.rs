@@ -140,7 +140,6 @@ impl Side {
         if let Blocks::Varying { counts, .. } = blocks {
             assert_eq!(counts.len(), handle.size, "a count for each rank");
             for range in blocks.ranges(handle.size) {
-                let range = if range.is_empty() { 0..0 } else { range };
                 self.counts.push(numbers(range.len())?);
                 self.displacements.push(numbers(range.start)?);
                 end = end.max(range.end);
