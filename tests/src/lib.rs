@@ -1,1 +1,4 @@
-//! Cross-crate, property and mpirun tests.
+//! What the integration tests share: running a case on threads and under `mpirun`, and checking gradients.
+
+pub mod gradient;
+pub mod launch;

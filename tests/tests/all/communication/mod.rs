@@ -1,0 +1,15 @@
+//! Each call, each known trap and each failure, on threads and under `mpirun`.
+
+mod collectives;
+mod communicators;
+mod diagnostics;
+mod drivers;
+mod elements;
+mod failures;
+mod forms;
+#[cfg(feature = "mpi")]
+mod interop;
+mod messages;
+mod requests;
+mod saving;
+mod windows;
