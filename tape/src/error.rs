@@ -39,6 +39,9 @@ pub enum Error {
     /// The destination of a tape's bytes failed.
     #[error("cannot write the tape: {0}")]
     Write(std::io::Error),
+    /// A compiled program has no values to differentiate at.
+    #[error("a compiled program is reversed only after a replay whose guards held")]
+    NotReplayed,
     /// An external record's callback failed.
     #[error(transparent)]
     External(Box<dyn std::error::Error + Send + Sync>),

@@ -20,6 +20,7 @@
 //!
 //! This crate knows nothing of MPI. The `ampi` crate adds communication through [`external`] records.
 
+mod compile;
 pub mod driver;
 mod error;
 pub mod external;
@@ -29,6 +30,7 @@ pub mod record;
 mod scalar;
 mod sweep;
 
+pub use compile::Program;
 pub use error::{Error, Result};
 pub use record::recording::{Options, Recording, pause, section};
 pub use record::tape::Tape;
@@ -38,5 +40,5 @@ pub use sweep::Trace;
 /// Returns to the system the memory that this thread keeps warm for its next recording and sweep.
 pub fn release_memory() {
     record::buffer::release();
-    sweep::release();
+    record::store::release();
 }

@@ -20,6 +20,16 @@ pub trait Team {
     /// If the members cannot communicate.
     fn sum(&self, numbers: &mut [f64]) -> Result<(), Self::Error>;
 
+    /// Whether this holds on every member.
+    ///
+    /// # Errors
+    /// If the members cannot communicate.
+    fn all(&self, holds: bool) -> Result<bool, Self::Error> {
+        let mut failures = [f64::from(!holds)];
+        self.sum(&mut failures)?;
+        Ok(failures == [0.0])
+    }
+
     /// Makes one objective of the members' outputs.
     ///
     /// # Errors

@@ -58,11 +58,6 @@ macro_rules! operations {
                 match self { $($op => [Term::<N>::from($da).0, operations!(@second $($db)?)],)* }
             }
         }
-
-        /// Calls `$macro!` with the name of every operation.
-        macro_rules! with_all_ops {
-            ($macro:ident) => { $macro! { $($op)* } };
-        }
     };
     (@second) => { N::constant(0.0) };
     (@second $db:expr) => { Term::<N>::from($db).0 };
@@ -138,9 +133,6 @@ operations! { |a, b, r|
     NonNegative "non_negative" r"{#1}_{\ge 0}" = if a < 0.0 { f64::NAN } else { a.abs() }; [A] a.of(NonNegative).of(Signum);
     StopGradient "stop_gradient" r"\mathrm{stop}(#1)" = a; [NONE] 0.0;
 }
-
-#[allow(unused_imports)]
-pub(crate) use with_all_ops;
 
 #[inline(always)]
 fn truth(holds: bool) -> f64 {

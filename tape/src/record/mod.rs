@@ -11,6 +11,7 @@ pub(crate) mod frame;
 pub(crate) mod ids;
 pub(crate) mod recorder;
 pub(crate) mod recording;
+pub(crate) mod store;
 pub(crate) mod tape;
 
 pub use chunk::{Chunk, Record, Records};

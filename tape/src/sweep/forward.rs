@@ -1,9 +1,10 @@
 //! Forward sweeps: tangents, and values.
 
+use super::numbers::Numbers;
 use super::rule::Push;
-use super::store::{Slots, Store};
 use crate::external::{Flow, Pass, Port, within_pass};
 use crate::record::code::Source;
+use crate::record::store::Store;
 use crate::record::{Frame, FrameKind, Records};
 use crate::{Error, Result, Tape};
 
@@ -11,7 +12,7 @@ use crate::{Error, Result, Tape};
 pub(super) fn sweep<const W: usize, P: Push<W>>(
     tape: &Tape,
     inputs: &[[f64; W]],
-) -> Result<(Vec<[f64; W]>, Store<W>)> {
+) -> Result<(Vec<[f64; W]>, Store<[f64; W]>)> {
     Error::check_length("entries, one for each input", tape.inputs, inputs.len())?;
     let store = Store::new(tape.end_id);
     let mut outputs = vec![[0.0; W]; tape.values.len()];
@@ -34,7 +35,7 @@ pub(super) fn sweep<const W: usize, P: Push<W>>(
 }
 
 #[inline(never)]
-fn push_steps<const W: usize, P: Push<W>>(records: &mut Records<'_>, slots: Slots<'_, W>) {
+fn push_steps<const W: usize, P: Push<W>>(records: &mut Records<'_>, slots: Numbers<'_, W>) {
     let mut previous = slots.at(records.first_id() - 1).get();
     records.steps(
         #[inline(always)]
@@ -54,7 +55,7 @@ fn push_steps<const W: usize, P: Push<W>>(records: &mut Records<'_>, slots: Slot
 fn push_frame<const W: usize, P: Push<W>>(
     tape: &Tape,
     frame: &Frame<'_>,
-    slots: Slots<'_, W>,
+    slots: Numbers<'_, W>,
     unseen: &mut &[[f64; W]],
     outputs: &mut [[f64; W]],
 ) -> Result<()> {
@@ -83,7 +84,7 @@ fn push_frame<const W: usize, P: Push<W>>(
 
 struct Forward<'a, const W: usize> {
     frame: &'a Frame<'a>,
-    slots: Slots<'a, W>,
+    slots: Numbers<'a, W>,
     constant: fn(f64) -> [f64; W],
 }
 

@@ -3,21 +3,20 @@
 //! Where the tape holds communication, every rank runs the same sweep at the same time.
 
 mod forward;
+mod numbers;
 mod reverse;
 mod rule;
-mod store;
 
 use rule::{FirstOrder, SecondOrder, Values};
-use store::Store;
-pub(crate) use store::release;
 
 use crate::external::no_rule;
+use crate::record::store::Store;
 use crate::record::{FrameKind, Record};
 use crate::{Error, Result, Tape};
 
 /// A number for every id of a tape.
 pub struct Trace {
-    store: Store<1>,
+    store: Store<[f64; 1]>,
     end_id: u64,
 }
 

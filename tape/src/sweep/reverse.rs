@@ -1,9 +1,10 @@
 //! The reverse sweep.
 
+use super::numbers::{Numbers, add};
 use super::rule::Pull;
-use super::store::{BLOCK, Slots, Store, add};
 use crate::external::{Flow, Pass, Port, within_pass};
 use crate::record::code::Source;
+use crate::record::store::{BLOCK, Store};
 use crate::record::{Frame, FrameKind, Records};
 use crate::{Error, Result, Tape};
 
@@ -13,36 +14,26 @@ pub(super) fn sweep<const W: usize, const KEEP: bool>(
     tape: &Tape,
     rule: impl Pull<W>,
     seeds: &[[f64; W]],
-) -> Result<(Vec<[f64; W]>, Store<W>)> {
+) -> Result<(Vec<[f64; W]>, Store<[f64; W]>)> {
     Error::check_length("seeds, one for each output", tape.values.len(), seeds.len())?;
     let mut store = Store::new(tape.end_id);
     let mut gradient = vec![[0.0; W]; tape.inputs];
     let mut unseen = &mut gradient[..];
     within_pass(&tape.externals, Pass::Reverse, W, || {
-        tape.for_each_chunk_back(|chunk| {
-            let mut records = chunk.records();
-            while !records.is_empty() {
-                let slots = store.slots();
-                if let Some(frame) = records.frame_back() {
-                    pull_frame(tape, &frame, slots, seeds, &mut unseen)?;
-                    if !KEEP && frame.kind != FrameKind::Gap {
-                        slots.pieces(frame.id, frame.results as usize, |slots, _| {
-                            slots.iter().for_each(|slot| slot.set([0.0; W]));
-                        });
-                    }
-                } else {
-                    pull_steps::<W, KEEP>(&mut records, slots, rule);
-                }
+        store.walk_back(tape, !KEEP, |records, slots| match records.frame_back() {
+            Some(frame) => {
+                pull_frame(tape, &frame, slots, seeds, &mut unseen)?;
                 if !KEEP {
-                    store.recycle_from(records.end_id());
+                    slots.clear_results(&frame);
                 }
+                Ok(())
             }
-            Ok(())
+            None => {
+                pull_steps::<W, KEEP>(records, slots, rule);
+                Ok(())
+            }
         })
     })?;
-    if !KEEP {
-        store.recycle_from(0);
-    }
     Ok((gradient, store))
 }
 
@@ -50,7 +41,7 @@ pub(super) fn sweep<const W: usize, const KEEP: bool>(
 #[inline(never)]
 fn pull_steps<const W: usize, const KEEP: bool>(
     records: &mut Records<'_>,
-    slots: Slots<'_, W>,
+    slots: Numbers<'_, W>,
     rule: impl Pull<W>,
 ) {
     let last = records.end_id() - 1;
@@ -87,7 +78,7 @@ fn pull_steps<const W: usize, const KEEP: bool>(
 fn pull_frame<const W: usize>(
     tape: &Tape,
     frame: &Frame<'_>,
-    slots: Slots<'_, W>,
+    slots: Numbers<'_, W>,
     seeds: &[[f64; W]],
     unseen: &mut &mut [[f64; W]],
 ) -> Result<()> {
@@ -110,7 +101,7 @@ fn pull_frame<const W: usize>(
 
 struct Adjoints<'a, const W: usize> {
     frame: &'a Frame<'a>,
-    slots: Slots<'a, W>,
+    slots: Numbers<'a, W>,
 }
 
 impl<const W: usize> Port for Adjoints<'_, W> {

@@ -1,6 +1,6 @@
 //! What each kind of sweep does at one operation.
 
-use super::store::{Slots, add};
+use super::numbers::{Numbers, add};
 use crate::external::Pass;
 use crate::op::{Dual, Number, Op, chain, reads};
 use crate::record::Step;
@@ -77,7 +77,7 @@ impl<const W: usize> Push<W> for FirstOrder {
 /// The reverse sweep on dual numbers: each adjoint with its derivative along the given tangents.
 #[derive(Clone, Copy)]
 pub(super) struct SecondOrder<'a> {
-    pub tangents: Slots<'a, 1>,
+    pub tangents: Numbers<'a, 1>,
 }
 
 impl Pull<2> for SecondOrder<'_> {

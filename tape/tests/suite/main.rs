@@ -1,6 +1,8 @@
 //! The tape's behaviour through its public interface.
 
+mod compiled;
 mod files;
 mod modes;
+mod random_programs;
 mod recording;
 mod scalars;

@@ -1,0 +1,227 @@
+//! Turns expressions into instructions on few registers.
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use super::graph::{Expression, Graph};
+use crate::op::Op;
+
+/// Where an instruction finds a number for each lane.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    Input(usize),
+    Constant(usize),
+    /// The bits of a number that the derivative rules bring in.
+    Literal(u64),
+    /// An output, or a saved result.
+    Column(usize),
+    /// An output's adjoint.
+    Seed(usize),
+    Register(usize),
+}
+
+/// Each `u16` but `input` indexes the code's places.
+#[derive(Clone, Copy)]
+pub(crate) enum Instruction {
+    /// Makes an input readable at `to`, through the register `spare` if it has to be gathered.
+    Load {
+        input: u16,
+        to: u16,
+        spare: u16,
+    },
+    Apply {
+        op: Op,
+        to: u16,
+        a: u16,
+        b: u16,
+    },
+    /// `outer(inner(a, b), c)`, or `outer(c, inner(a, b))` if `swapped`, in one loop.
+    Fused {
+        inner: Op,
+        outer: Op,
+        swapped: bool,
+        to: u16,
+        a: u16,
+        b: u16,
+        c: u16,
+    },
+    /// A guard fails unless this is zero.
+    Check {
+        a: u16,
+    },
+    /// Adds to, or subtracts from, an input's adjoints.
+    Scatter {
+        input: u16,
+        a: u16,
+        negative: bool,
+    },
+}
+
+/// What is to be done with an expression's value.
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    Store(usize),
+    Check,
+    Scatter { input: usize, negative: bool },
+}
+
+pub(crate) struct Code {
+    pub instructions: Vec<Instruction>,
+    pub places: Vec<Place>,
+    pub registers: usize,
+}
+
+fn can_fuse(op: Op) -> bool {
+    matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Chain)
+}
+
+struct Emitter<'a> {
+    graph: &'a Graph,
+    /// The reads of each node that are still to come.
+    uses: Vec<u32>,
+    /// Where each node's value is, once it has one.
+    homes: Vec<Option<Place>>,
+    /// The register that each node holds.
+    held: Vec<Option<usize>>,
+    free: Vec<usize>,
+    registers: usize,
+    places: IndexSet<Place, FxBuildHasher>,
+    instructions: Vec<Instruction>,
+}
+
+impl Code {
+    /// `known` gives the nodes that need no computing.
+    pub(super) fn new(graph: &Graph, mut goals: Vec<(usize, Goal)>, known: Vec<Option<Place>>) -> Code {
+        let uses = graph.uses(goals.iter().map(|goal| goal.0), |node| known[node].is_some());
+        let computed = |node: usize| match graph.get(node) {
+            Expression::Apply(op, operands) if uses[node] > 0 && known[node].is_none() => {
+                Some((op, operands))
+            }
+            _ => None,
+        };
+        // An operation with one user runs inside that user's loop; `fused` holds the side it comes from.
+        let mut fused = vec![None; graph.len()];
+        let mut is_absorbed = vec![false; graph.len()];
+        for node in 0..graph.len() {
+            let Some((_, operands)) = computed(node).filter(|&(op, _)| can_fuse(op)) else { continue };
+            fused[node] = [1, 0].into_iter().find(|&side| {
+                let inner = operands[side];
+                uses[inner] == 1
+                    && fused[inner].is_none()
+                    && computed(inner).is_some_and(|(op, _)| can_fuse(op))
+            });
+            if let Some(side) = fused[node] {
+                is_absorbed[operands[side]] = true;
+            }
+        }
+
+        goals.sort_by_key(|goal| goal.0);
+        let mut goals = goals.into_iter().peekable();
+        let (free, places, instructions) = Default::default();
+        let (homes, held) = (known.clone(), vec![None; graph.len()]);
+        let mut emitter =
+            Emitter { graph, uses: uses.clone(), homes, held, free, registers: 0, places, instructions };
+        for node in 0..graph.len() {
+            if let Some((op, operands)) = computed(node).filter(|_| !is_absorbed[node]) {
+                let column = match goals.peek() {
+                    Some(&(goal, Goal::Store(column))) if goal == node => goals.next().map(|_| column),
+                    _ => None,
+                };
+                emitter.compute(node, op, operands, fused[node], column);
+            }
+            while let Some((_, goal)) = goals.next_if(|goal| goal.0 == node) {
+                emitter.reach(node, goal);
+            }
+        }
+        let Emitter { instructions, places, registers, .. } = emitter;
+        Code { instructions, places: places.into_iter().collect(), registers }
+    }
+}
+
+impl Emitter<'_> {
+    fn compute(
+        &mut self,
+        node: usize,
+        op: Op,
+        operands: [usize; 2],
+        fused: Option<usize>,
+        column: Option<usize>,
+    ) {
+        let instruction = match fused.map(|side| (side, self.graph.get(operands[side]))) {
+            Some((side, Expression::Apply(inner, [a, b]))) => {
+                let ([a, b, c], to) = self.connect([a, b, operands[1 - side]], node, column);
+                Instruction::Fused { inner, outer: op, swapped: side == 1 && op == Op::Sub, to, a, b, c }
+            }
+            _ => {
+                let ([a, b], to) = self.connect(operands, node, column);
+                Instruction::Apply { op, to, a, b }
+            }
+        };
+        self.instructions.push(instruction);
+    }
+
+    /// Finds an instruction's operands, and a place for its result.
+    fn connect<const N: usize>(
+        &mut self,
+        operands: [usize; N],
+        node: usize,
+        column: Option<usize>,
+    ) -> ([u16; N], u16) {
+        let places = operands.map(|operand| self.read(operand));
+        // The result may overwrite an operand, but not an input: that may be one vector for all lanes.
+        let (inputs, others): (Vec<_>, Vec<_>) =
+            operands.into_iter().partition(|&operand| matches!(self.homes[operand], Some(Place::Input(_))));
+        others.into_iter().for_each(|operand| self.done_with(operand));
+        let home = column.map_or_else(|| self.register_for(node), Place::Column);
+        self.homes[node] = Some(home);
+        inputs.into_iter().for_each(|operand| self.done_with(operand));
+        (places, self.index(home))
+    }
+
+    fn reach(&mut self, node: usize, goal: Goal) {
+        let a = self.read(node);
+        let instruction = match goal {
+            Goal::Store(column) => {
+                Instruction::Apply { op: Op::StopGradient, to: self.index(Place::Column(column)), a, b: a }
+            }
+            Goal::Check => Instruction::Check { a },
+            Goal::Scatter { input, negative } => Instruction::Scatter { input: input as u16, a, negative },
+        };
+        self.instructions.push(instruction);
+        self.done_with(node);
+    }
+
+    fn read(&mut self, node: usize) -> u16 {
+        if let (None, Expression::Leaf(place)) = (self.homes[node], self.graph.get(node)) {
+            self.homes[node] = Some(place);
+            if let Place::Input(input) = place {
+                let spare = self.register_for(node);
+                let load = Instruction::Load {
+                    input: input as u16,
+                    to: self.index(place),
+                    spare: self.index(spare),
+                };
+                self.instructions.push(load);
+            }
+        }
+        self.index(self.homes[node].expect("operands come before their users"))
+    }
+
+    fn done_with(&mut self, node: usize) {
+        self.uses[node] -= 1;
+        if self.uses[node] == 0 {
+            self.free.extend(self.held[node]);
+        }
+    }
+
+    fn register_for(&mut self, node: usize) -> Place {
+        let register = self.free.pop().unwrap_or(self.registers);
+        self.registers = self.registers.max(register + 1);
+        self.held[node] = Some(register);
+        Place::Register(register)
+    }
+
+    fn index(&mut self, place: Place) -> u16 {
+        u16::try_from(self.places.insert_full(place).0).expect("kernels are small")
+    }
+}

@@ -1,0 +1,173 @@
+//! Collects groups of one kernel and one height into a batch.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Plan;
+use super::kernel::{Entry, Kernel, Node};
+use crate::op::Op;
+
+/// A longer sum is a loop over its terms, and a shorter one a kernel like any other.
+const LONGEST_KERNEL_SUM: usize = 24;
+
+/// One constant for each lane, stored once while they are all the same.
+#[derive(Default)]
+pub(crate) struct Constants {
+    pub first: f64,
+    /// Empty while all equal the first.
+    pub all: Vec<f64>,
+}
+
+impl Constants {
+    #[inline(always)]
+    fn push(&mut self, lane: usize, value: f64) {
+        if !self.all.is_empty() {
+            self.all.push(value);
+        } else if lane == 0 {
+            self.first = value;
+        } else if value.to_bits() != self.first.to_bits() {
+            self.all = vec![self.first; lane];
+            self.all.push(value);
+        }
+    }
+}
+
+/// Independent instances of one kernel, each a *lane*.
+pub(crate) struct Batch {
+    pub height: u32,
+    pub kernel: usize,
+    pub lanes: usize,
+    /// For each lane, the ids of its inputs.
+    pub inputs: Vec<u32>,
+    /// For each lane, the ids of its outputs.
+    pub outputs: Vec<u32>,
+    pub constants: Vec<Constants>,
+}
+
+/// A long sum.
+pub(crate) struct Sum {
+    pub id: u32,
+    pub terms: usize,
+    pub start: f64,
+}
+
+/// The long sums of one height.
+#[derive(Default)]
+pub(crate) struct Sums {
+    pub height: u32,
+    pub sums: Vec<Sum>,
+    pub terms: Vec<u32>,
+    pub signs: Constants,
+}
+
+impl Sums {
+    fn add(&mut self, entries: &[Entry]) {
+        let before = self.terms.len();
+        let mut start = -0.0;
+        for (index, entry) in entries.iter().enumerate() {
+            let link = entries.get(index + 1).map(|next| next.id);
+            for side in [1, 0] {
+                let sign = if side == 1 && entry.op == Op::Sub { -1.0 } else { 1.0 };
+                match entry.operands[side] {
+                    0 => start = sign * entry.constant,
+                    id if Some(id) == link => {}
+                    id => {
+                        self.signs.push(self.terms.len(), sign);
+                        self.terms.push(id);
+                    }
+                }
+            }
+        }
+        self.sums.push(Sum { id: entries[0].id, terms: self.terms.len() - before, start });
+    }
+}
+
+pub(super) struct Batcher {
+    pub plan: Plan,
+    /// A few recent kernels for each hash of a group's operations.
+    likely: FxHashMap<u64, SmallVec<[u32; 4]>>,
+    kernels: FxHashMap<Vec<Node>, u32>,
+    batches: FxHashMap<(u32, u32), usize>,
+    /// For each kernel, the height and batch of its latest instance.
+    latest: Vec<(u32, usize)>,
+    sums: FxHashMap<u32, Sums>,
+    ids: Vec<u32>,
+}
+
+impl Batcher {
+    pub fn new(plan: Plan) -> Self {
+        let (likely, kernels, batches, sums) = Default::default();
+        Batcher { plan, likely, kernels, batches, latest: Vec::new(), sums, ids: Vec::new() }
+    }
+
+    pub fn finish(mut self) -> Plan {
+        self.plan.sums = self.sums.into_values().collect();
+        self.plan
+    }
+
+    #[inline]
+    pub fn add(&mut self, entries: &[Entry], height: u32, is_sum: bool) {
+        if is_sum && entries.len() > LONGEST_KERNEL_SUM {
+            return self
+                .sums
+                .entry(height)
+                .or_insert_with(|| Sums { height, ..Sums::default() })
+                .add(entries);
+        }
+        let index = self.kernel_of(entries);
+        let kernel = &self.plan.kernels[index as usize];
+        let latest = &mut self.latest[index as usize];
+        if latest.0 != height {
+            let batch = *self.batches.entry((index, height)).or_insert_with(|| {
+                let constants = kernel.constants.iter().map(|_| Constants::default()).collect();
+                let (inputs, outputs) = Default::default();
+                self.plan.batches.push(Batch {
+                    height,
+                    kernel: index as usize,
+                    lanes: 0,
+                    inputs,
+                    outputs,
+                    constants,
+                });
+                self.plan.batches.len() - 1
+            });
+            *latest = (height, batch);
+        }
+        let batch = &mut self.plan.batches[latest.1];
+        batch.inputs.extend_from_slice(&self.ids[1 + entries.len()..]);
+        batch.outputs.extend(kernel.outputs.iter().map(|&node| entries[usize::from(node)].id));
+        for (column, &node) in batch.constants.iter_mut().zip(&kernel.constants) {
+            column.push(batch.lanes, entries[usize::from(node)].constant);
+        }
+        batch.lanes += 1;
+    }
+
+    /// Also leaves the ids of the group's inputs at the end of `self.ids`.
+    #[inline]
+    fn kernel_of(&mut self, entries: &[Entry]) -> u32 {
+        let mut hash = 0u64;
+        self.ids.clear();
+        self.ids.push(0);
+        self.ids.extend(entries.iter().map(|entry| {
+            hash = hash.rotate_left(7).wrapping_add(entry.op as u64 + 64 * entry.role as u64 + 1);
+            entry.id
+        }));
+        let Plan { kernels, stored, .. } = &mut self.plan;
+        let likely = self.likely.entry(hash).or_default();
+        if let Some(&index) =
+            likely.iter().find(|&&index| kernels[index as usize].matches(entries, &mut self.ids, stored))
+        {
+            return index;
+        }
+        let kernel = Kernel::of(entries);
+        assert!(kernel.matches(entries, &mut self.ids, stored), "a group is an instance of its own kernel");
+        let index = *self.kernels.entry(kernel.nodes.clone()).or_insert_with(|| {
+            kernels.push(kernel);
+            self.latest.push((0, 0));
+            kernels.len() as u32 - 1
+        });
+        likely.truncate(7);
+        likely.insert(0, index);
+        index
+    }
+}

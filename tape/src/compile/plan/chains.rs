@@ -1,0 +1,76 @@
+//! Finds accumulations.
+//!
+//! `total += term` ties each turn of a loop to the one before. Lifting those additions out, as one sum
+//! over stored terms, leaves the turns independent.
+
+use super::{Bits, NEAR};
+use crate::op::Op;
+use crate::record::store::{BLOCK, Store};
+use crate::record::{FrameKind, Operand, Run};
+use crate::{Result, Tape};
+
+pub(super) struct Chains {
+    /// Additions whose only use is in another, with no external record between.
+    pub links: Bits,
+    /// The final additions of chains that span more than `NEAR` ids.
+    pub ends: Bits,
+}
+
+#[inline(always)]
+pub(super) fn is_addition(op: Op) -> bool {
+    matches!(op, Op::Add | Op::Sub)
+}
+
+/// An id's state is `UNUSED`, `USED`, or, if its only use is an addition, the id that ends that chain.
+const UNUSED: u32 = 0;
+const USED: u32 = u32::MAX;
+
+pub(super) fn find(tape: &Tape) -> Result<Chains> {
+    let mut chains = Chains { links: Bits::new(tape.end_id), ends: Bits::new(tape.end_id) };
+    let mut next_external = USED;
+    Store::<u32>::new(tape.end_id).walk_back(tape, true, |records, states| {
+        if let Some(frame) = records.frame_back() {
+            for operand in frame.runs().flat_map(Run::operands) {
+                if let Operand::Active(id) = operand {
+                    states.at(id).set(USED);
+                }
+            }
+            states.clear_results(&frame);
+            if frame.kind == FrameKind::External {
+                next_external = frame.id as u32;
+            }
+            return Ok(());
+        }
+        let last = records.end_id() - 1;
+        let block = states.block(last);
+        records.steps_back(
+            last - last % BLOCK as u64,
+            #[inline(always)]
+            |step| {
+                let (id, state) = (step.id as u32, block[step.id as usize % BLOCK].take());
+                if state == UNUSED && step.op() != Op::Guard {
+                    return;
+                }
+                let mut end = USED;
+                if is_addition(step.op()) {
+                    end = id;
+                    if state < next_external {
+                        end = state;
+                        chains.links.insert(id);
+                        if end - id > NEAR {
+                            chains.ends.insert(end);
+                        }
+                    }
+                }
+                for side in [0, 1] {
+                    if step.is_active(side) {
+                        let state = states.at(step.ids[side]);
+                        state.set(if state.get() == UNUSED { end } else { USED });
+                    }
+                }
+            },
+        );
+        Ok(())
+    })?;
+    Ok(chains)
+}

@@ -1,0 +1,342 @@
+//! Gathers operations into groups, each one instance of a kernel, in one backward walk.
+//!
+//! By the time the walk reaches an operation it has seen all its users. If they are near and in one group,
+//! the operation joins them; otherwise its value is stored, and it starts a group above theirs. Two groups
+//! that use the same near value merge if their heights are equal, since then neither feeds the other.
+
+use super::batch::Batcher;
+use super::chains::{Chains, is_addition};
+use super::kernel::{Entry, Role};
+use super::{Bits, Call, NEAR, Plan};
+use crate::op::Op;
+use crate::record::store::{BLOCK, Slots, Store};
+use crate::record::{Frame, FrameKind, Operand, Run};
+use crate::{Error, Result, Tape};
+
+/// Groups stop merging at this size, so that a loop whose turns share values is still cut into pieces.
+const MERGE_LIMIT: usize = 256;
+/// Groups stop growing at this size.
+const SIZE_LIMIT: usize = 1024;
+
+/// An id's state is 0 if it has no user; `GROUP | index` if all its users are near and in that group; and
+/// otherwise twice its highest user's height, plus `KEEP` unless all its users are sums of that height.
+const GROUP: u32 = 1 << 31;
+const KEEP: u32 = 1;
+const MAX_HEIGHT: u32 = 1 << 29;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Plain,
+    /// A chain of additions, whose terms are all stored.
+    Sum,
+    /// A guard that has not constrained any value yet, and so may take any height.
+    Floating,
+}
+
+struct Group {
+    /// Users before operands.
+    entries: Vec<Entry>,
+    /// The group that this one merged into, or itself.
+    parent: u32,
+    /// States and merged groups that point here. The group is complete when none is left.
+    pointers: u32,
+    height: u32,
+    last_id: u32,
+    kind: Kind,
+}
+
+impl Group {
+    /// The state of a stored value that only this group uses.
+    #[inline(always)]
+    fn demand(&self) -> u32 {
+        self.height << 1 | if self.kind == Kind::Sum { 0 } else { KEEP }
+    }
+}
+
+#[inline(always)]
+fn both_demands(a: u32, b: u32) -> u32 {
+    if a == b || a == 0 { b } else { a.max(b) | KEEP }
+}
+
+struct Grouper<'a> {
+    chains: &'a Chains,
+    groups: Vec<Group>,
+    free: Vec<u32>,
+    /// The least height above the external record that comes next on the tape.
+    floor: u32,
+    highest: u32,
+    batcher: Batcher,
+}
+
+pub(super) fn group(tape: &Tape, chains: &Chains) -> Result<Plan> {
+    let batcher = Batcher::new(Plan { stored: Bits::new(tape.end_id), ..Plan::default() });
+    let mut grouper = Grouper { chains, groups: Vec::new(), free: Vec::new(), floor: 1, highest: 0, batcher };
+    Store::<u32>::new(tape.end_id).walk_back(tape, true, |records, states| {
+        if grouper.highest > MAX_HEIGHT {
+            return Err(Error::NotCompilable("it is one long chain of dependent steps"));
+        }
+        if let Some(frame) = records.frame_back() {
+            grouper.frame(&frame, states);
+            return Ok(());
+        }
+        let last = records.end_id() - 1;
+        let block = states.block(last);
+        records.steps_back(
+            last - last % BLOCK as u64,
+            #[inline(always)]
+            |step| {
+                let state = block[step.id as usize % BLOCK].take();
+                if state != 0 || step.op() == Op::Guard {
+                    let operands = step.ids.map(|id| id as u32);
+                    let constant = step.values[usize::from(step.is_active(0))];
+                    let entry =
+                        Entry { id: step.id as u32, operands, op: step.op(), role: Role::Inner, constant };
+                    grouper.step(entry, [step.is_active(0), step.is_active(1)], state, states);
+                }
+            },
+        );
+        Ok(())
+    })?;
+    Ok(grouper.batcher.finish())
+}
+
+impl Grouper<'_> {
+    #[inline(always)]
+    fn step(&mut self, mut entry: Entry, active: [bool; 2], state: u32, states: Slots<'_, u32>) {
+        // The operation holds a pointer to its group until its operands have theirs.
+        let mut own = state & !GROUP;
+        if state & GROUP == 0 || !self.joins(own, &entry) {
+            (own, entry.role) = self.start(state, entry.id, entry.op);
+        }
+        let group = &mut self.groups[own as usize];
+        group.entries.push(entry);
+        if is_addition(entry.op) && group.kind == Kind::Sum {
+            self.use_terms(own, entry.op, entry.operands, states);
+        } else {
+            for side in [0, 1] {
+                if active[side] {
+                    own = self.use_operand(own, entry.operands[side], entry.id, states);
+                }
+            }
+        }
+        self.release(own);
+    }
+
+    /// The common case of [`start`](Self::start), in which nothing is to be decided.
+    #[inline(always)]
+    fn joins(&self, index: u32, entry: &Entry) -> bool {
+        let group = &self.groups[index as usize];
+        group.parent == index
+            && (group.kind == Kind::Sum
+                || (group.height >= self.floor
+                    && group.last_id - entry.id <= NEAR
+                    && !(is_addition(entry.op) && self.chains.ends.contains(entry.id))))
+    }
+
+    /// Finds or starts the group of an operation in this state.
+    #[inline(never)]
+    fn start(&mut self, mut state: u32, id: u32, op: Op) -> (u32, Role) {
+        let mut is_sum = is_addition(op) && self.chains.ends.contains(id);
+        if state & GROUP != 0 {
+            let index = self.follow(state & !GROUP);
+            let group = &self.groups[index as usize];
+            // A long chain that hangs off another, as in `first_total + second_total`.
+            is_sum |= group.last_id - id > NEAR && self.chains.links.contains(id);
+            if !is_sum && group.height >= self.floor && group.entries.len() < SIZE_LIMIT {
+                return (index, Role::Inner);
+            }
+            state = self.settle(GROUP | index);
+        }
+        let height = self.floor.max((state >> 1) + 1);
+        self.highest = self.highest.max(height);
+        let (role, kind) = if op == Op::Guard {
+            (Role::Check, Kind::Floating)
+        } else {
+            self.batcher.plan.stored.insert(id);
+            let is_transient = state & KEEP == 0 && height == (state >> 1) + 1;
+            (
+                if is_transient { Role::Transient } else { Role::Kept },
+                if is_sum { Kind::Sum } else { Kind::Plain },
+            )
+        };
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.groups.push(Group {
+                entries: Vec::new(),
+                parent: 0,
+                pointers: 0,
+                height,
+                last_id: id,
+                kind,
+            });
+            self.groups.len() as u32 - 1
+        });
+        let group = &mut self.groups[index as usize];
+        (group.parent, group.pointers, group.height, group.last_id, group.kind) =
+            (index, 1, height, id, kind);
+        (index, role)
+    }
+
+    /// Notes that the operation `user` of group `own` reads `id`, and returns the group that it is now in.
+    #[inline(always)]
+    fn use_operand(&mut self, own: u32, id: u32, user: u32, states: Slots<'_, u32>) -> u32 {
+        let (slot, group) = (states.at(id.into()), &mut self.groups[own as usize]);
+        let (state, is_near) = (slot.get(), user - id <= NEAR);
+        if state == 0 && is_near {
+            slot.set(GROUP | own);
+            group.pointers += 1;
+        } else if state & GROUP == 0 {
+            slot.set(both_demands(state, group.height << 1 | KEEP));
+            // Its height now counts.
+            group.kind = Kind::Plain;
+        } else if state != GROUP | own {
+            return self.share(own, slot, is_near);
+        }
+        own
+    }
+
+    /// Settles a value that groups other than `own` use too: by merging, or else by storing it.
+    #[inline(never)]
+    fn share(&mut self, own: u32, slot: &std::cell::Cell<u32>, is_near: bool) -> u32 {
+        let other = self.follow(slot.get() & !GROUP);
+        slot.set(GROUP | other);
+        let Ok([this, that]) = self.groups.get_disjoint_mut([own as usize, other as usize]) else {
+            return own;
+        };
+        let is_level =
+            this.height == that.height || (this.kind == Kind::Floating && this.height < that.height);
+        if is_near
+            && is_level
+            && this.kind != Kind::Sum
+            && this.entries.len() + that.entries.len() <= MERGE_LIMIT
+        {
+            that.entries.append(&mut this.entries);
+            that.last_id = that.last_id.max(this.last_id);
+            that.kind = Kind::Plain;
+            that.pointers += 1;
+            this.parent = other;
+            return self.follow(own);
+        }
+        slot.set(both_demands(that.demand(), this.demand()));
+        for group in [this, that] {
+            if group.kind == Kind::Floating {
+                group.kind = Kind::Plain;
+            }
+        }
+        self.release(other);
+        own
+    }
+
+    /// An addition of a sum passes the group on along its chain, and has its other operands stored.
+    #[inline(never)]
+    fn use_terms(&mut self, own: u32, op: Op, operands: [u32; 2], states: Slots<'_, u32>) {
+        let is_link = |side: usize| !operands.contains(&0) && self.chains.links.contains(operands[side]);
+        let link = if is_link(0) { Some(0) } else { (op == Op::Add && is_link(1)).then_some(1) };
+        for (side, id) in operands.into_iter().enumerate().filter(|&(_, id)| id != 0) {
+            if link == Some(side) {
+                states.at(id.into()).set(GROUP | own);
+                self.groups[own as usize].pointers += 1;
+            } else {
+                self.store(id, self.groups[own as usize].demand(), states);
+            }
+        }
+    }
+
+    /// Has the value `id` stored, for a user with this demand.
+    #[inline]
+    fn store(&mut self, id: u32, demand: u32, states: Slots<'_, u32>) {
+        let slot = states.at(id.into());
+        let before = self.settle(slot.get());
+        slot.set(both_demands(before, demand));
+    }
+
+    /// The demand that a state stands for, giving up any pointer in it.
+    #[inline]
+    fn settle(&mut self, state: u32) -> u32 {
+        if state & GROUP == 0 {
+            return state;
+        }
+        let index = self.follow(state & !GROUP);
+        let group = &mut self.groups[index as usize];
+        let demand = group.demand();
+        if group.kind == Kind::Floating {
+            group.kind = Kind::Plain;
+        }
+        self.release(index);
+        demand
+    }
+
+    /// Moves a pointer to the group that `index` has merged into.
+    #[inline]
+    fn follow(&mut self, index: u32) -> u32 {
+        let mut root = index;
+        while self.groups[root as usize].parent != root {
+            root = self.groups[root as usize].parent;
+        }
+        if root != index {
+            self.groups[root as usize].pointers += 1;
+            self.release(index);
+        }
+        root
+    }
+
+    #[inline(always)]
+    fn release(&mut self, index: u32) {
+        let group = &mut self.groups[index as usize];
+        group.pointers -= 1;
+        if group.pointers == 0 {
+            self.close(index);
+        }
+    }
+
+    #[inline(never)]
+    fn close(&mut self, index: u32) {
+        self.free.push(index);
+        let group = &mut self.groups[index as usize];
+        if group.parent == index {
+            self.batcher.add(&group.entries, group.height, group.kind == Kind::Sum);
+            group.entries.clear();
+        } else {
+            let parent = group.parent;
+            self.release(parent);
+        }
+    }
+
+    fn frame(&mut self, frame: &Frame<'_>, states: Slots<'_, u32>) {
+        let results = frame.id as u32..(frame.id + frame.results) as u32;
+        match frame.kind {
+            FrameKind::Enter | FrameKind::Leave | FrameKind::Gap => return,
+            FrameKind::Copy => {
+                let state = states.at(frame.id).take();
+                if let (1.., Some(Run { first: Operand::Active(id), .. })) = (state, frame.runs().next()) {
+                    let operands = [id as u32, 0];
+                    let entry =
+                        Entry { id: results.start, operands, op: Op::Add, role: Role::Inner, constant: -0.0 };
+                    self.step(entry, [true, false], state, states);
+                }
+                return;
+            }
+            FrameKind::Inputs => self.batcher.plan.inputs.push(results.clone()),
+            FrameKind::Outputs => self.batcher.plan.outputs = frame.runs().collect(),
+            FrameKind::External => {
+                self.highest += 1;
+                self.floor = self.highest + 1;
+                self.batcher.plan.calls.push(Call {
+                    height: self.highest,
+                    external: frame.tag,
+                    operands: frame.runs().collect(),
+                    results: results.clone(),
+                    payload: frame.payload.to_vec(),
+                });
+            }
+        }
+        results.clone().for_each(|id| self.batcher.plan.stored.insert(id));
+        for id in results {
+            self.settle(states.at(id.into()).take());
+        }
+        for operand in frame.runs().flat_map(Run::operands) {
+            if let Operand::Active(id) = operand {
+                self.store(id as u32, self.highest << 1 | KEEP, states);
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Kernels: the shapes of groups.
+
+use rustc_hash::FxHashMap;
+
+use super::Bits;
+use crate::op::Op;
+
+/// What becomes of an operation's result.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    /// It is used only within the kernel.
+    Inner,
+    /// It is stored until the reverse sweep.
+    Kept,
+    /// It is stored only until the sums one height down have added it.
+    Transient,
+    /// It is a guard, which fails unless zero.
+    Check,
+}
+
+/// An operation of a group.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub id: u32,
+    /// 0 where constant or absent.
+    pub operands: [u32; 2],
+    pub op: Op,
+    pub role: Role,
+    pub constant: f64,
+}
+
+/// An operation of a kernel.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Node {
+    pub op: Op,
+    pub role: Role,
+    /// Indices into: nothing, then the nodes, then the inputs.
+    operands: [u16; 2],
+}
+
+/// What a node's operand is.
+pub(crate) enum Ref {
+    Constant,
+    Node(usize),
+    Input(usize),
+}
+
+pub(crate) struct Kernel {
+    /// Users before operands.
+    pub nodes: Vec<Node>,
+    /// For each input, a node and the side on which it reads that input.
+    readers: Vec<(u16, u8)>,
+    /// The nodes that have a constant operand.
+    pub constants: Vec<u16>,
+    /// The nodes whose results are stored.
+    pub outputs: Vec<u16>,
+}
+
+impl Kernel {
+    pub(super) fn of(entries: &[Entry]) -> Self {
+        let mut places: FxHashMap<u32, u16> =
+            std::iter::once(0).chain(entries.iter().map(|e| e.id)).zip(0..).collect();
+        let mut kernel =
+            Kernel { nodes: Vec::new(), readers: Vec::new(), constants: Vec::new(), outputs: Vec::new() };
+        for (entry, index) in entries.iter().zip(0..) {
+            let operands = [0, 1].map(|side| {
+                let next = places.len() as u16;
+                *places.entry(entry.operands[usize::from(side)]).or_insert_with(|| {
+                    kernel.readers.push((index, side));
+                    next
+                })
+            });
+            kernel.nodes.push(Node { op: entry.op, role: entry.role, operands });
+            if operands[..entry.op.arity()].contains(&0) {
+                kernel.constants.push(index);
+            }
+            if matches!(entry.role, Role::Kept | Role::Transient) {
+                kernel.outputs.push(index);
+            }
+        }
+        kernel
+    }
+
+    pub fn inputs(&self) -> usize {
+        self.readers.len()
+    }
+
+    pub fn operand(&self, node: usize, side: usize) -> Ref {
+        match usize::from(self.nodes[node].operands[side]) {
+            0 => Ref::Constant,
+            place if place <= self.nodes.len() => Ref::Node(place - 1),
+            place => Ref::Input(place - 1 - self.nodes.len()),
+        }
+    }
+
+    /// Whether the group is an instance of this kernel. `ids` starts with 0 and the group's own ids, and
+    /// is left with those of its inputs after them. Much quicker than building the group's kernel.
+    #[inline]
+    pub(super) fn matches(&self, entries: &[Entry], ids: &mut Vec<u32>, stored: &Bits) -> bool {
+        if entries.len() != self.nodes.len() {
+            return false;
+        }
+        ids.truncate(1 + entries.len());
+        let first = entries[entries.len() - 1].id;
+        let mut same = true;
+        ids.extend(self.readers.iter().map(|&(node, side)| {
+            let id = entries[usize::from(node)].operands[usize::from(side % 2)];
+            same &= id != 0 && (id < first || stored.contains(id));
+            id
+        }));
+        for (node, entry) in self.nodes.iter().zip(entries) {
+            let operands = node.operands.map(|place| ids[usize::from(place)]);
+            same &= (node.op == entry.op) & (node.role == entry.role) & (operands == entry.operands);
+        }
+        same
+    }
+}

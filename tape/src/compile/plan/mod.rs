@@ -1,0 +1,75 @@
+//! Cuts a tape into kernels, and orders them in batches.
+//!
+//! Every batch has a *height* above that of all who use its results, so batches run from the highest
+//! down. An external record has a height of its own, and nothing moves past it.
+
+mod batch;
+mod bits;
+mod chains;
+mod group;
+mod kernel;
+
+use std::rc::Rc;
+
+pub(super) use batch::{Batch, Constants, Sums};
+pub(super) use bits::Bits;
+pub(super) use kernel::{Kernel, Ref, Role};
+
+use crate::external::External;
+use crate::record::Run;
+use crate::{Error, Result, Tape};
+
+/// A value used further than this many ids from its definition goes through memory.
+const NEAR: u32 = 512;
+
+/// An external record, lifted from the tape.
+pub(super) struct Call {
+    pub height: u32,
+    pub external: u32,
+    pub operands: Vec<Run>,
+    pub results: std::ops::Range<u32>,
+    pub payload: Vec<u8>,
+}
+
+/// A tape as batches of work, whose values are still known by their ids. All lists run last to first.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub(super) kernels: Vec<Kernel>,
+    pub(super) batches: Vec<Batch>,
+    pub(super) sums: Vec<Sums>,
+    pub(super) calls: Vec<Call>,
+    pub(super) inputs: Vec<std::ops::Range<u32>>,
+    pub(super) outputs: Vec<Run>,
+    /// The ids whose values live in memory.
+    pub(super) stored: Bits,
+    pub(super) externals: Vec<Rc<dyn External>>,
+}
+
+impl Plan {
+    pub(crate) fn new(tape: &Tape) -> Result<Plan> {
+        if !tape.replayable {
+            return Err(Error::NotCompilable("active values were used while the recording was paused"));
+        }
+        if !tape.externals.iter().all(|external| external.can_replay()) {
+            return Err(Error::NotCompilable("it has an external record that cannot be replayed"));
+        }
+        if tape.end_id > u64::from(u32::MAX) {
+            return Err(Error::NotCompilable("it has more than 2^32 values"));
+        }
+        let plan = group::group(tape, &chains::find(tape)?)?;
+        Ok(Plan { externals: tape.externals.clone(), ..plan })
+    }
+
+    /// Roughly the time of a gradient, in units of one operation recorded and swept on the scalar tape.
+    /// Batches of under five instances or so lose to that tape.
+    pub(crate) fn cost(&self) -> f64 {
+        let kernels = self.batches.iter().map(|batch| {
+            let kernel = &self.kernels[batch.kernel];
+            let loops = (kernel.nodes.len() + kernel.inputs()) as f64;
+            let memory = (kernel.inputs() + kernel.outputs.len()) as f64;
+            30.0 + 5.0 * loops + batch.lanes as f64 * 0.15 * (loops + memory)
+        });
+        let sums = self.sums.iter().map(|sums| 20.0 + 0.6 * sums.terms.len() as f64);
+        kernels.chain(sums).sum()
+    }
+}

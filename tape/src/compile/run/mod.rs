@@ -1,0 +1,231 @@
+//! A compiled tape, and how it runs.
+
+mod batch;
+mod column;
+mod vector;
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::Rc;
+
+pub(super) use batch::{Constants, Kernels, SUM_SCRATCH, Sum, Sums, scratch_for};
+pub(super) use column::{Column, Stretch};
+pub(super) use vector::{Vector, WIDTH, is_vectorised};
+
+use crate::external::{External, Flow, Pass, Port, within_pass};
+use crate::record::buffer::Buffer;
+use crate::{Error, Result};
+
+/// The places of a record's operands.
+pub(super) struct Operands {
+    pub column: Column,
+    pub len: usize,
+}
+
+pub(super) struct Call {
+    pub external: usize,
+    pub operands: Operands,
+    pub results: Range<usize>,
+    pub payload: Vec<u8>,
+}
+
+pub(super) enum Stage {
+    Kernels(Kernels),
+    Sums(Sums),
+    Call(Call),
+}
+
+/// One allocation, holding scratch registers, values, and adjoints at the values' places.
+pub(super) struct Arena {
+    buffer: Buffer,
+    scratch: usize,
+    places: usize,
+}
+
+struct Memory<'a> {
+    scratch: &'a [Cell<f64>],
+    values: &'a [Cell<f64>],
+    adjoints: &'a [Cell<f64>],
+}
+
+impl Arena {
+    const ALIGNMENT: usize = 64;
+
+    /// Both lengths are multiples of `WIDTH`. A loop may read one vector past the last place.
+    pub fn new(scratch: usize, places: usize) -> Self {
+        let places = places + WIDTH;
+        Arena { buffer: Buffer::zeroed((scratch + 2 * places) * 8 + Self::ALIGNMENT), scratch, places }
+    }
+
+    fn memory(&mut self) -> Memory<'_> {
+        let skip = self.buffer.as_ptr().align_offset(Self::ALIGNMENT);
+        let bytes = &mut self.buffer[skip..][..(self.scratch + 2 * self.places) * 8];
+        let (scratch, rest) = cells(bytemuck::cast_slice_mut(bytes)).split_at(self.scratch);
+        let (values, adjoints) = rest.split_at(self.places);
+        Memory { scratch, values, adjoints }
+    }
+}
+
+fn cells(numbers: &mut [f64]) -> &[Cell<f64>] {
+    Cell::from_mut(numbers).as_slice_of_cells()
+}
+
+/// A compiled [`Tape`](crate::Tape): [`replay`](Self::replay) it at new inputs, then
+/// [`reverse`](Self::reverse) it. [`Compiled`](crate::driver::Compiled) does both, and records again when
+/// a guard fails.
+pub struct Program {
+    pub(super) stages: Vec<Stage>,
+    pub(super) externals: Vec<Rc<dyn External>>,
+    /// The inputs have the first places.
+    pub(super) inputs: usize,
+    pub(super) outputs: Operands,
+    /// The places and values of records' constant operands.
+    pub(super) constants: Vec<(usize, f64)>,
+    pub(super) arena: Arena,
+    pub(super) state: State,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    has_values: bool,
+    /// A reverse sweep leaves the adjoints zero, unless it is cut short.
+    has_stale_adjoints: bool,
+}
+
+impl Program {
+    /// Computes the outputs at `inputs`, and returns whether every guard held. If one failed, the recorded
+    /// function would have taken another path there, and the outputs mean nothing. A replay runs to its
+    /// end even so, for the sake of other ranks.
+    ///
+    /// # Errors
+    /// If a slice has the wrong length, or an external record fails before any guard has.
+    pub fn replay(&mut self, inputs: &[f64], outputs: &mut [f64]) -> Result<bool> {
+        Error::check_length("inputs", self.inputs, inputs.len())?;
+        Error::check_length("outputs", self.outputs.len, outputs.len())?;
+        self.state.has_values = false;
+        let memory = self.arena.memory();
+        memory.values.iter().zip(inputs).for_each(|(cell, &input)| cell.set(input));
+        self.constants.iter().for_each(|&(place, value)| memory.values[place].set(value));
+        let mut held = true;
+        within_pass(&self.externals, Pass::Replay, 1, || {
+            for stage in &mut self.stages {
+                match stage {
+                    Stage::Kernels(batch) => held &= batch.forward(&memory),
+                    Stage::Sums(batch) => batch::add_up(batch, &memory),
+                    Stage::Call(call) => {
+                        let mut port = Values { call, values: memory.values };
+                        let mut flow =
+                            Flow::new(&call.payload, 1, [call.operands.len, call.results.len()], &mut port);
+                        let outcome = self.externals[call.external].replay(&mut flow);
+                        if held {
+                            outcome?;
+                        }
+                        if !flow.written {
+                            vector::fill(&memory.values[call.results.clone()], 0.0);
+                        }
+                        if let Some(payload) = flow.new_payload {
+                            call.payload = payload;
+                        }
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        self.outputs.gather(memory.values, outputs);
+        self.state.has_values = held;
+        Ok(held)
+    }
+
+    /// Sets `gradient` to that of the sum of `seeds[k]` times output `k`, at the latest replay's inputs.
+    ///
+    /// # Errors
+    /// If a slice has the wrong length, an external record fails, or the latest replay did not succeed.
+    pub fn reverse(&mut self, seeds: &[f64], gradient: &mut [f64]) -> Result<()> {
+        Error::check_length("seeds, one for each output", self.outputs.len, seeds.len())?;
+        Error::check_length("entries in the gradient", self.inputs, gradient.len())?;
+        if !self.state.has_values {
+            return Err(Error::NotReplayed);
+        }
+        let memory = self.arena.memory();
+        if std::mem::replace(&mut self.state.has_stale_adjoints, true) {
+            vector::fill(memory.adjoints, 0.0);
+        }
+        self.outputs.scatter_add(&memory, seeds);
+        within_pass(&self.externals, Pass::Reverse, 1, || {
+            for stage in self.stages.iter().rev() {
+                match stage {
+                    Stage::Kernels(batch) => batch.reverse(&memory),
+                    Stage::Sums(batch) => batch::spread(batch, &memory),
+                    Stage::Call(call) => {
+                        let mut port = Adjoints { call, memory: &memory };
+                        let counts = [call.results.len(), call.operands.len];
+                        self.externals[call.external].pop(&mut Flow::new(
+                            &call.payload,
+                            1,
+                            counts,
+                            &mut port,
+                        ))?;
+                        vector::fill(&memory.adjoints[call.results.clone()], 0.0);
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        gradient.iter_mut().zip(memory.adjoints).for_each(|(entry, cell)| *entry = cell.take());
+        self.state.has_stale_adjoints = false;
+        Ok(())
+    }
+
+    /// Roughly the bytes that its values and adjoints take.
+    pub fn bytes(&self) -> usize {
+        self.arena.buffer.len()
+    }
+}
+
+impl Operands {
+    fn gather(&self, values: &[Cell<f64>], numbers: &mut [f64]) {
+        self.column.gather(0..self.len, values, cells(numbers));
+    }
+
+    fn scatter_add(&self, memory: &Memory<'_>, numbers: &[f64]) {
+        for (block, numbers) in numbers.chunks(SUM_SCRATCH).enumerate() {
+            memory.scratch.iter().zip(numbers).for_each(|(cell, &number)| cell.set(number));
+            let first = block * SUM_SCRATCH;
+            self.column.scatter_add(first..first + numbers.len(), memory.adjoints, memory.scratch, 1.0);
+        }
+    }
+}
+
+struct Values<'a> {
+    call: &'a Call,
+    values: &'a [Cell<f64>],
+}
+
+impl Port for Values<'_> {
+    fn read(&self, numbers: &mut [f64]) {
+        self.call.operands.gather(self.values, numbers);
+    }
+
+    fn write(&mut self, numbers: &[f64]) {
+        self.values[self.call.results.clone()]
+            .iter()
+            .zip(numbers)
+            .for_each(|(cell, &number)| cell.set(number));
+    }
+}
+
+struct Adjoints<'a> {
+    call: &'a Call,
+    memory: &'a Memory<'a>,
+}
+
+impl Port for Adjoints<'_> {
+    fn read(&self, numbers: &mut [f64]) {
+        let results = &self.memory.adjoints[self.call.results.clone()];
+        numbers.iter_mut().zip(results).for_each(|(number, cell)| *number = cell.get());
+    }
+
+    fn write(&mut self, numbers: &[f64]) {
+        self.call.operands.scatter_add(self.memory, numbers);
+    }
+}
