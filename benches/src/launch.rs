@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 
 /// A command that runs `program` on `ranks` MPI processes of this machine, and ends them after `seconds`.
 ///
-/// The launcher is `$MPIRUN`, or `mpirun`. Open MPI and MPICH both read `MPIEXEC_TIMEOUT`.
+/// The launcher is `$AMPI_TEST_MPIRUN`, or `mpirun`. Open MPI and MPICH both read `MPIEXEC_TIMEOUT`.
 pub fn mpirun(ranks: usize, seconds: u32, program: impl AsRef<Path>) -> Command {
-    let mut command = Command::new(std::env::var_os("MPIRUN").unwrap_or("mpirun".into()));
+    let mut command = Command::new(std::env::var_os("AMPI_TEST_MPIRUN").unwrap_or("mpirun".into()));
     command
         .env("MPIEXEC_TIMEOUT", seconds.to_string())
         .env("OMPI_ALLOW_RUN_AS_ROOT", "1")

@@ -1,5 +1,7 @@
 //! Timing a workload on ampi.
 
+use std::path::Path;
+
 use ampi::prelude::*;
 use ampi::{Driver, Error, Options, Result};
 
@@ -9,20 +11,27 @@ use crate::timing::{repeated, timed};
 use crate::workloads::Workload;
 
 /// Runs a workload on all ranks of `world`. The times are this rank's, but each covers the slowest rank.
+/// To `save` a tape, it is recorded once more after the measurements.
 ///
 /// # Errors
 /// If the case does not exist at its size, or ampi reports one.
-pub fn measure(world: &Comm, run: Run, options: &Options) -> Result<Report> {
+pub fn measure(world: &Comm, run: Run, options: &Options, save: Option<&Path>) -> Result<Report> {
     run.case.check().map_err(Error::other)?;
     let workload = Workload::new(world, run.case);
     let bench =
         Bench { world, driver: world.driver().options(options.clone()), workload, repeat: run.repeat };
     world.barrier()?;
-    match run.mode {
+    let report = match run.mode {
         Mode::Plain => bench.plain(),
         Mode::Tape => bench.tape(),
         Mode::Compiled => bench.compiled(),
+    }?;
+    if let Some(path) = save {
+        let tape = bench.driver.record(&bench.workload.inputs, |x| bench.objective(x))?;
+        bench.driver.sweep(&tape)?;
+        world.save(&tape, path)?;
     }
+    Ok(report)
 }
 
 struct Bench<'a> {

@@ -17,6 +17,7 @@ fn check(mut command: Command, reference: &Reference, mode: Mode, options: &[&st
     command.args(reference.case.args()).args(["--repeat", "1", "--mode", &mode.to_string()]).args(options);
     let [report]: [Report; 1] = reports(&mut command).unwrap().try_into().expect("only rank 0 prints");
     reference.check(&report, mode).unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert_eq!(report.replays > Some(0), mode == Mode::Compiled, "{command:?}: {report:?}");
 }
 
 fn on_threads(ranks: usize) -> Command {
@@ -55,6 +56,7 @@ fn replay_follows_new_inputs() {
             let mut function = world.compile(|x| workload.objective(world, x)).always();
             function.gradient(&workload.inputs.iter().map(|x| x * 1.1 + 0.01).collect::<Vec<_>>())?;
             let (value, gradient) = function.gradient(&workload.inputs)?;
+            assert_eq!(function.usage().recordings, 1);
             let mut report = Report { value, ..Report::default() };
             let sums = gradient_sums(workload.places.iter().copied().zip(gradient));
             report.set_gradient(world.allreduce_one(sums, ampi::Sum)?);
@@ -62,6 +64,21 @@ fn replay_follows_new_inputs() {
         });
         job.unwrap().iter().for_each(|report| reference.check(report, Mode::Compiled).unwrap());
     }
+}
+
+#[test]
+fn all_ranks_are_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("tape.bin");
+    check(on_threads(3), &SMALL[2], Mode::Compiled, &["--save", path.to_str().unwrap()]);
+    assert_eq!(tape::file::open(&path).unwrap().whole().unwrap().len(), 3);
+}
+
+#[test]
+fn breadth_passes_its_own_checks() {
+    let output = Command::new(env!("CARGO_BIN_EXE_breadth")).arg("--quick").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("| 64 ranks |"));
 }
 
 #[test]
@@ -91,6 +108,7 @@ fn impossible_sizes_are_usage_errors() {
 #[cfg(feature = "mpi")]
 mod mpi {
     use benches::launch::mpirun;
+    use benches::report::MessageReport;
 
     use super::*;
 
@@ -125,6 +143,12 @@ mod mpi {
                 check(mpirun(ranks, TIME_LIMIT_S, WORKLOAD), reference, mode, &[]);
             }
         }
+    }
+
+    #[test]
+    fn messages_fills_every_cell() {
+        let mut command = mpirun(2, TIME_LIMIT_S, env!("CARGO_BIN_EXE_messages"));
+        assert_eq!(reports::<MessageReport>(command.args(["--rounds", "1"])).unwrap().len(), 12);
     }
 
     #[test]

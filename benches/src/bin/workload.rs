@@ -1,5 +1,7 @@
 //! Runs one workload and prints its answer, times and memory as JSON.
 
+use std::path::PathBuf;
+
 use ampi::{Options, Threads};
 use benches::case::Run;
 use benches::measure::measure;
@@ -18,16 +20,20 @@ struct Arguments {
     /// The size of a chunk of tape
     #[arg(long, value_name = "BYTES")]
     chunk: Option<usize>,
+    /// Save all ranks' tapes in this file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { run, ranks, chunk } = Arguments::parse();
+    let Arguments { run, ranks, chunk, save } = Arguments::parse();
     if let Err(complaint) = run.case.check() {
         Arguments::command().error(ErrorKind::ValueValidation, complaint).exit();
     }
     let options = chunk.into_iter().fold(Options::default(), Options::chunk_bytes);
-    let (rank, report) =
-        ampi::run_with(Threads::new(ranks), |world| Ok((world.rank(), measure(world, run, &options)?)))?;
+    let (rank, report) = ampi::run_with(Threads::new(ranks), |world| {
+        Ok((world.rank(), measure(world, run, &options, save.as_deref())?))
+    })?;
     if rank == 0 {
         println!("{}", serde_json::to_string(&report)?);
     }

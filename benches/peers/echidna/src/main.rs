@@ -1,20 +1,26 @@
 //! The workloads on the echidna crate. Mode `tape` records each time; mode `compiled` replays its bytecode.
+#![allow(dead_code, reason = "the shared files hold more than this program needs")]
 
 // The workloads import `ampi`, which here is this program's stand-in.
 extern crate self as ampi;
 
+#[path = "../../../src/case.rs"]
+mod case;
 mod prelude;
-#[allow(dead_code)]
+#[path = "../../../src/report.rs"]
+mod report;
+#[path = "../../../src/timing.rs"]
+mod timing;
 #[path = "../../../src/workloads/mod.rs"]
 mod workloads;
 
 use anyhow::{Result, bail};
-use benches::case::{self, Mode, Run};
-use benches::report::{gradient_sums, memory_mb};
-use benches::timing::repeated;
+use case::{Mode, Run};
 use clap::Parser;
 use echidna::Scalar;
 use prelude::{Comm, wait_all};
+use report::{gradient_sums, memory_mb};
+use timing::repeated;
 use workloads::Workload;
 
 fn main() -> Result<()> {
@@ -29,8 +35,10 @@ fn main() -> Result<()> {
     let (mut report, gradient) = repeated(repeat, || match mode {
         Mode::Tape => {
             let mut value = 0.0;
-            let objective = |x: &[_]| workload.objective(&world, x).inspect(|j| value = Scalar::value(j));
-            let gradient = echidna::grad(|x| { objective }(x).expect(SAFE), x);
+            let gradient = echidna::grad(
+                |x| workload.objective(&world, x).inspect(|j| value = Scalar::value(j)).expect(SAFE),
+                x,
+            );
             Ok((value, gradient))
         }
         Mode::Compiled => {

@@ -56,7 +56,15 @@ impl Comm {
         }))
     }
 
-    pub fn sendrecv<T: Copy>(&self, data: &[T], _: usize, _: i32, buffer: &mut [T], _: usize, _: i32) -> Result<()> {
+    pub fn sendrecv<T: Copy>(
+        &self,
+        data: &[T],
+        _: usize,
+        _: i32,
+        buffer: &mut [T],
+        _: usize,
+        _: i32,
+    ) -> Result<()> {
         copy(data, buffer)
     }
 

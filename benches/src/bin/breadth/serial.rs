@@ -98,13 +98,15 @@ pub fn growth(quick: bool) -> anyhow::Result<()> {
     heading(["ten times the steps", "mode"], ["time", "first gradient", "peak memory"]);
     for reference in LARGE {
         let case = Case { n: reference.case.n / if quick { 24 } else { 2 }, ..reference.case };
+        let run = |mode: Mode, steps| -> anyhow::Result<Report> {
+            let mut command = Command::new(&workload);
+            command.args(Case { steps, ..case }.args()).args(["--mode", &mode.to_string()]);
+            Ok(reports(&mut command)?.remove(0))
+        };
+        let value = run(Mode::Plain, 10 * case.steps)?.value;
         for mode in [Mode::Tape, Mode::Compiled] {
-            let run = |steps| -> anyhow::Result<Report> {
-                let mut command = Command::new(&workload);
-                command.args(Case { steps, ..case }.args()).args(["--mode", &mode.to_string()]);
-                Ok(reports(&mut command)?.remove(0))
-            };
-            let (short, long) = (run(case.steps)?, run(10 * case.steps)?);
+            let (short, long) = (run(mode, case.steps)?, run(mode, 10 * case.steps)?);
+            anyhow::ensure!((long.value - value).abs() <= 1e-10 * value, "{case}: {mode} gave a wrong value");
             let memory = long.peak_mb.zip(short.peak_mb).map_or(f64::NAN, |(long, short)| long / short);
             let ratios = [long.best_ms / short.best_ms, long.first_ms / short.first_ms, memory];
             row([case.to_string(), mode.to_string()], ratios.map(figure));

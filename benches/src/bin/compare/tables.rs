@@ -45,7 +45,7 @@ const TARGETS: &[(&str, Target, Ratio)] = &[
         Some(r.of(Ampi(Compiled))?.resident_mb? / r.peer("adept")?.peak_mb?)
     }),
     ("compiling: ns an op", AtMost(15.0), |r| {
-        let compiled = r.of(Ampi(Compiled))?;
+        let compiled = r.of(Ampi(Compiled)).filter(|report| report.replays > Some(0))?;
         Some(compiled.compile_ms? * 1e6 / r.of(Ampi(Tape))?.ops? as f64)
     }),
     ("compiling: peak memory over the scalar tape's", AtMost(2.0), |r| {
@@ -53,7 +53,7 @@ const TARGETS: &[(&str, Target, Ratio)] = &[
     }),
     ("compiling: gradients until it beats the scalar tape", Target::None, |r| {
         let (compiled, tape) = (r.of(Ampi(Compiled))?, r.of(Ampi(Tape))?);
-        let saving = (tape.best_ms - compiled.best_ms).max(0.0);
+        let saving = Some(tape.best_ms - compiled.best_ms).filter(|&ms| ms > 0.0)?;
         Some(1.0 + ((compiled.first_ms - tape.first_ms) / saving).max(0.0).ceil())
     }),
     ("scalar tape: speed over the fastest peer", AtLeast(0.7), |r| {

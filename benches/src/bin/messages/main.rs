@@ -8,10 +8,18 @@ use ampi::prelude::*;
 use ampi::{Error, Result, Threads};
 use benches::report::MessageReport;
 use benches::timing::timed;
+use clap::Parser;
 
 /// Doubles a rank contributes, and calls in a chain. An odd chain ends on the other rank.
 const SIZES: [(usize, usize); 3] = [(1, 501), (1024, 201), (262_144, 41)];
-const ROUNDS: usize = 15;
+
+/// Under `mpirun -n 2`, times calls when plain, recorded and reversed, and prints JSON.
+#[derive(Parser)]
+struct Options {
+    /// Times to run each chain of calls; the fastest counts
+    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Op {
@@ -99,6 +107,7 @@ fn round(world: &Comm, op: Op, n: usize, calls: usize) -> Result<[f64; 3]> {
 }
 
 fn main() -> Result<()> {
+    let Options { rounds } = Options::parse();
     ampi::run_with(Threads::new(1), |world| {
         if world.size() != 2 {
             return Err(Error::other("run this under `mpirun -n 2`"));
@@ -106,7 +115,7 @@ fn main() -> Result<()> {
         for (n, calls) in SIZES {
             for op in [Op::Exchange, Op::Allreduce, Op::Allgatherv, Op::Bcast] {
                 let mut best = [f64::INFINITY; 3];
-                for _ in 0..ROUNDS {
+                for _ in 0..rounds {
                     let times = round(world, op, n, calls)?;
                     best = std::array::from_fn(|k| best[k].min(times[k]));
                 }
