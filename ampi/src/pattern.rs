@@ -134,12 +134,22 @@ impl Blocks<'_> {
         })
     }
 
-    /// The stretches of the buffer that hold the blocks, in rank order.
+    /// The stretches of the buffer that hold the blocks, in rank order. Some may be empty.
     #[inline]
     pub(crate) fn stretches(&self, ranks: usize) -> impl Iterator<Item = Range<usize>> {
-        let displaced = matches!(self, Self::Varying { displacements: Some(_), .. });
-        let whole = (!displaced).then(|| 0..self.total(ranks));
-        self.ranges(if displaced { ranks } else { 0 }).chain(whole).filter(|range| !range.is_empty())
+        let (counts, displacements, whole): (&[usize], &[usize], _) = match self {
+            Self::Varying { counts, displacements: Some(displacements) } => (counts, displacements, None),
+            _ => (&[], &[], Some(0..self.total(ranks))),
+        };
+        let stretch = move |i: usize| {
+            whole.clone().unwrap_or_else(|| displacements[i]..displacements[i].saturating_add(counts[i]))
+        };
+        (0..if self.is_displaced() { counts.len() } else { 1 }).map(stretch)
+    }
+
+    #[inline]
+    pub(crate) fn is_displaced(&self) -> bool {
+        matches!(self, Self::Varying { displacements: Some(_), .. })
     }
 
     /// The same blocks, without copying their counts.
@@ -150,19 +160,18 @@ impl Blocks<'_> {
                 counts: Cow::Borrowed(counts),
                 displacements: displacements.as_deref().map(Cow::Borrowed),
             },
-            other => other.clone(),
+            Self::Unused => Blocks::Unused,
+            Self::One(count) => Blocks::One(*count),
+            Self::Each(count) => Blocks::Each(*count),
         }
     }
 
     /// The same blocks, side by side.
     #[inline]
     pub(crate) fn dense(&self) -> Blocks<'_> {
-        match self {
-            Self::Varying { counts, .. } => {
-                Blocks::Varying { counts: Cow::Borrowed(counts), displacements: None }
-            }
-            other => other.clone(),
-        }
+        let mut blocks = self.borrowed();
+        blocks.close_up();
+        blocks
     }
 
     /// Moves the blocks side by side.
@@ -206,8 +215,15 @@ impl<'a> Pattern<'a> {
     }
 
     /// This rank's part in the collective that carries the adjoints.
-    pub fn transpose(self) -> Self {
-        Self { collective: self.collective.transpose(), send: self.receive, receive: self.send, ..self }
+    pub fn transpose(mut self) -> Self {
+        self.transpose_in_place();
+        self
+    }
+
+    #[inline]
+    pub(crate) fn transpose_in_place(&mut self) {
+        self.collective = self.collective.transpose();
+        std::mem::swap(&mut self.send, &mut self.receive);
     }
 
     /// The lower-case MPI name of the blocking call.

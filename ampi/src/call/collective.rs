@@ -63,8 +63,8 @@ impl Call<'_> {
             results = record::push::<T>(self, Operands::new(), count, action)?;
         }
         unpack(view, pattern.receive.stretches(self.group.size), finished.received.bytes(), results);
-        self.group.job.pool.give(finished.sent);
-        self.group.job.pool.give(finished.received);
+        self.group.job.pool.reclaim(finished.sent);
+        self.group.job.pool.reclaim(finished.received);
         Ok(())
     }
 }
@@ -131,7 +131,8 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Transfer<'s, 'r, '_, T> {
         let send = self.send.as_slice().and_then(T::as_wire);
         let receive = self.receive.as_slice().and_then(T::as_wire_mut);
         let direct = receive.is_some();
-        let wire = Transfer::<T>::on_the_wire(pattern, send.is_some(), direct);
+        let displaced = pattern.send.is_displaced() || pattern.receive.is_displaced();
+        let wire = displaced.then(|| Transfer::<T>::on_the_wire(pattern, send.is_some(), direct));
         let (mut staged, mut results) = (Buffer::default(), None);
         if send.is_none() {
             let operands;
@@ -145,7 +146,8 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Transfer<'s, 'r, '_, T> {
             record::barrier(&call)?;
         }
         let mut room = if direct { Buffer::default() } else { call.room_for_blocks::<T>(&pattern.receive) };
-        let (route, op) = (call.collective_route::<T>(), Op::Collective(&wire, self.reduction));
+        let (route, op) =
+            (call.collective_route::<T>(), Op::Collective(wire.as_ref().unwrap_or(pattern), self.reduction));
         transport.run(route, op, send.unwrap_or(staged.bytes()), receive.unwrap_or(room.bytes_mut()))?;
         if !direct {
             unpack(&mut self.receive, pattern.receive.stretches(call.group.size), room.bytes(), results);

@@ -131,12 +131,12 @@ impl Call<'_> {
             );
         }
         unpack(view, Some(start..start + status.count), body, results);
-        self.group.job.pool.give(message);
+        self.group.job.pool.reclaim(message);
         Ok(status)
     }
 
     pub(crate) fn finish_send(&self, ticket: Ticket) -> Result<()> {
-        self.group.job.pool.give(self.transport()?.finish(ticket)?.sent);
+        self.group.job.pool.reclaim(self.transport()?.finish(ticket)?.sent);
         Ok(())
     }
 

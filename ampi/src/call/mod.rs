@@ -74,7 +74,7 @@ impl<'a> Call<'a> {
     /// Refuses what MPI's 32-bit counts cannot describe, on every transport alike.
     #[inline]
     pub(crate) fn check_count<T: Element>(count: usize) -> Result<()> {
-        let most = (i32::MAX as usize - 2) / (unit::<T>().bytes / T::NUMBER.size());
+        let most = (i32::MAX as usize - 2) / T::NUMBER.count_in(unit::<T>().bytes);
         ensure!(count <= most, Argument, "{count} elements are more than the {most} that one call can carry");
         Ok(())
     }

@@ -44,8 +44,9 @@ impl<'a> Layout<'a> {
     /// Like [`sending`](Self::sending), and the blocks must not overlap.
     pub(crate) fn receiving(self, peers: usize, length: usize) -> Result<Blocks<'a>> {
         let blocks = self.sending(peers, length)?;
-        if !blocks.stretches(peers).is_sorted_by(|a, b| a.end <= b.start) {
-            let mut sorted: Vec<_> = blocks.stretches(peers).collect();
+        let filled = || blocks.stretches(peers).filter(|range| !range.is_empty());
+        if blocks.is_displaced() && !filled().is_sorted_by(|a, b| a.end <= b.start) {
+            let mut sorted: Vec<_> = filled().collect();
             sorted.sort_by_key(|range| range.start);
             for pair in sorted.windows(2) {
                 ensure!(

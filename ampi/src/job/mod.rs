@@ -150,12 +150,10 @@ impl Detached {
     /// Takes an operation over, and recycles the buffers of the oldest ones if they have finished.
     #[inline]
     pub fn adopt(&self, rank: &Rank, ticket: Ticket) -> Result<()> {
-        // Asking about fewer costs more time than their buffers are worth.
-        const UNASKED: usize = 2;
         let transport = rank.transport()?;
         let mut tickets = self.0.borrow_mut();
         tickets.push_back(ticket);
-        while tickets.len() > UNASKED && transport.test(tickets[0])? {
+        while tickets.len() > 1 && transport.test(tickets[0])? {
             Self::finish_oldest(rank, &mut tickets)?;
         }
         Ok(())
@@ -169,8 +167,8 @@ impl Detached {
     fn finish_oldest(rank: &Rank, tickets: &mut VecDeque<Ticket>) -> Result<()> {
         if let Some(ticket) = tickets.pop_front() {
             let finished = rank.transport()?.finish(ticket)?;
-            rank.pool.give(finished.sent);
-            rank.pool.give(finished.received);
+            rank.pool.reclaim(finished.sent);
+            rank.pool.reclaim(finished.received);
         }
         Ok(())
     }

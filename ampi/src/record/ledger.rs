@@ -5,7 +5,6 @@ use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use smallvec::SmallVec;
 use tape::external::{External, Flow, Handle, Operands, Pass, Results};
 
 use super::sweep::{self, Line};
@@ -32,12 +31,17 @@ struct Entries {
     lines: Vec<Line>,
     line_of_communicator: FxHashMap<u64, u32>,
     sites: Vec<Site>,
+    /// Where payloads are encoded.
+    scratch: Vec<u8>,
     /// By the addresses of the name and the location, which is enough to keep the list short.
     site_numbers: FxHashMap<(usize, usize, bool), u32>,
 }
 
 impl Entries {
     fn line(&mut self, group: &Rc<Group>) -> u32 {
+        if self.lines.first().is_some_and(|line| line.group.id == group.id) {
+            return 0;
+        }
         *self.line_of_communicator.entry(group.id).or_insert_with(|| {
             self.lines.push(Line::new(group.clone(), Tally::default()));
             self.lines.len() as u32 - 1
@@ -87,10 +91,16 @@ fn write<'p>(
     if let Action::Send(message) | Action::Receive(message) = &action {
         ledger.job.mail.correspond_with(call.group.members.at(message.peer));
     }
+    let varying = matches!(&action, Action::Collective { pattern, .. } if pattern.varying);
+    // A number takes at most 10 bytes. A record has fewer than 20, and up to four lists with one for each rank.
+    let room = 10 * (20 + if varying { 4 * call.group.size } else { 0 });
+    if entries.scratch.len() < room {
+        entries.scratch.resize(room, 0);
+    }
     let record = Record { site, communicator, element_bytes, element_vars, action };
-    let payload = postcard::to_extend(&record, SmallVec::<[u8; 64]>::new());
+    let payload = postcard::to_slice(&record, &mut entries.scratch);
     let payload = payload.map_err(|error| Error::new(ErrorKind::Tape, error))?;
-    Ok(Some((ledger.serial, operands.push(handle, &payload, results))))
+    Ok(Some((ledger.serial, operands.push(handle, payload, results))))
 }
 
 /// Writes a record, if there is a recording.
@@ -125,7 +135,7 @@ pub(crate) fn push_collective<T: Element>(
     let results = if phase == Phase::Whole { pattern.receive.total(call.group.size) * T::VARS } else { 0 };
     let mut index = 0;
     let written = write(call, (T::SIZE, T::VARS), operands, results, |tally| {
-        let own = if pattern.send == Blocks::Unused { &pattern.receive } else { &pattern.send };
+        let own = if matches!(pattern.send, Blocks::Unused) { &pattern.receive } else { &pattern.send };
         let size = if pattern.varying { 0 } else { own.count(0) * T::VARS };
         tally.digest = FxBuildHasher.hash_one((tally.digest, pattern.collective, size));
         tally.scans |= matches!(pattern.collective, Collective::Scan { .. });
@@ -174,11 +184,11 @@ fn site_in(pass: Pass, site: Option<&Site>) -> Site {
 impl Ledger {
     #[inline]
     fn carry(&self, flow: &mut Flow, pass: Pass) -> tape::Result<()> {
-        let record = Record::decode(flow.payload())?;
+        let mut record = Record::decode(flow.payload())?;
         let entries = &mut *self.entries.borrow_mut();
         let site = site_in(pass, entries.sites.get(record.site as usize));
         let outcome = match entries.lines.get_mut(record.communicator as usize) {
-            Some(line) => line.carry(record, flow, pass, &site),
+            Some(line) => line.carry(&mut record, flow, pass, &site),
             None => {
                 Err(Error::new(ErrorKind::Tape, "a record names a communicator that is not in the table"))
             }

@@ -10,7 +10,7 @@ use crate::error::ensure;
 use crate::job::Rank;
 use crate::job::group::{Group, Intent};
 use crate::site::Site;
-use crate::transport::memory::{Buffer, Memory};
+use crate::transport::memory::Buffer;
 use crate::transport::{Builtin, Channel, Op, Route, Ticket, Unit};
 use crate::{Error, ErrorKind, Result};
 
@@ -23,16 +23,14 @@ pub(super) struct Line {
     /// How many collectives the sweep has posted. Each is known by its turn in that order.
     posted: u64,
     /// Collectives whose turn has not come: members may have waited for them in different orders.
-    held: FxHashMap<u64, Posting>,
+    held: FxHashMap<u64, (Pattern<'static>, Posting, Site)>,
     under_way: FxHashMap<u64, (Ticket, Source)>,
 }
 
-/// A collective that is ready to be posted.
+/// What a collective needs, beside its pattern, to be posted.
 struct Posting {
-    pattern: Pattern<'static>,
     channel: Channel,
     unit: Unit,
-    site: Site,
     send: Buffer,
     source: Source,
 }
@@ -85,35 +83,40 @@ impl Line {
     }
 
     #[inline]
-    pub fn carry(&mut self, record: Record<'static>, flow: &mut Flow, pass: Pass, site: &Site) -> Result<()> {
+    pub fn carry(
+        &mut self,
+        record: &mut Record<'static>,
+        flow: &mut Flow,
+        pass: Pass,
+        site: &Site,
+    ) -> Result<()> {
         let reverse = pass == Pass::Reverse;
-        match record.action {
-            Action::Send(message) => self.message(message, !reverse, flow, pass, site),
-            Action::Receive(message) => self.message(message, reverse, flow, pass, site),
+        match &mut record.action {
+            Action::Send(message) => self.message(*message, !reverse, flow, pass, site),
+            Action::Receive(message) => self.message(*message, reverse, flow, pass, site),
             Action::Collective { pattern, phase, index } => {
                 let later = self
                     .tally
                     .count
-                    .checked_sub(index)
+                    .checked_sub(*index)
                     .and_then(|rest| rest.checked_sub(1))
                     .ok_or_else(damaged)?;
-                let turn = if reverse { later } else { index };
-                if phase != Phase::Whole && (phase == Phase::Start) == reverse {
+                let turn = if reverse { later } else { *index };
+                let whole = *phase == Phase::Whole;
+                if !whole && (*phase == Phase::Start) == reverse {
                     return self.finish(turn, flow);
                 }
-                let pattern = if reverse { pattern.transpose() } else { pattern };
-                let posting = self.prepare(pattern, record.element_vars, flow, site)?;
-                if phase != Phase::Whole {
-                    self.held.insert(turn, posting);
-                    self.post_held()
-                } else if self.racy && posting.pattern.collective.root().is_some() {
-                    self.held.insert(turn, posting);
-                    self.post_held()?;
-                    self.finish(turn, flow)
-                } else {
-                    self.run(posting, flow)?;
-                    self.post_held()
+                if reverse {
+                    pattern.transpose_in_place();
                 }
+                let posting = self.prepare(pattern, record.element_vars, flow)?;
+                if whole && !(self.racy && pattern.collective.root().is_some()) {
+                    self.run(pattern, posting, flow, site)?;
+                    return self.post_held();
+                }
+                self.held.insert(turn, (pattern.clone(), posting, *site));
+                self.post_held()?;
+                if whole { self.finish(turn, flow) } else { Ok(()) }
             }
             Action::Posted { .. } | Action::Sent { .. } | Action::Barrier => Ok(()),
         }
@@ -140,13 +143,7 @@ impl Line {
 
     /// Reads the incoming numbers, and makes `pattern` one that MPI has a call for.
     #[inline]
-    fn prepare(
-        &self,
-        mut pattern: Pattern<'static>,
-        vars: usize,
-        flow: &Flow,
-        site: &Site,
-    ) -> Result<Posting> {
+    fn prepare(&self, pattern: &mut Pattern, vars: usize, flow: &Flow) -> Result<Posting> {
         let Group { rank, size, .. } = *self.group;
         let pool = &self.group.job.pool;
         let doubles = vars.saturating_mul(flow.width());
@@ -171,13 +168,13 @@ impl Line {
         let (mut channel, mut source) = (self.group.private, Source::Others);
         match &mut pattern.collective {
             // The root of a broadcast keeps its values, which a reduction to it would add to.
-            Collective::Reduce(_) if pattern.send == Blocks::Unused => {
+            Collective::Reduce(_) if matches!(pattern.send, Blocks::Unused) => {
                 pattern.send = pattern.receive.clone();
                 send = pool.take(8 * doubles * pattern.send.total(size));
                 send.doubles_mut().fill(0.0);
             }
             // The root of a reduction contributed to it, so it gets the adjoints that it broadcasts.
-            Collective::Bcast(root) if *root == rank && pattern.receive != Blocks::Unused => {
+            Collective::Bcast(root) if *root == rank && !matches!(pattern.receive, Blocks::Unused) => {
                 pattern.receive = Blocks::Unused;
                 source = own_block(&send, &pattern.send);
             }
@@ -192,43 +189,40 @@ impl Line {
                     channel = self.group.reversed()?;
                 }
             }
-            _ if pattern.receive == Blocks::Unused => source = Source::Itself(Buffer::default()),
+            _ if matches!(pattern.receive, Blocks::Unused) => source = Source::Itself(Buffer::default()),
             _ => {}
         }
-        Ok(Posting { pattern, channel, unit: Unit::doubles(doubles), site: *site, send, source })
-    }
-
-    fn room(&self, posting: &Posting) -> Buffer {
-        self.group.job.pool.take(posting.pattern.receive.total(self.group.size) * posting.unit.bytes)
+        Ok(Posting { channel, unit: Unit::doubles(doubles), send, source })
     }
 
     #[inline]
-    fn run(&mut self, posting: Posting, flow: &mut Flow) -> Result<()> {
-        let (job, mut room) = (&self.group.job, self.room(&posting));
-        let route = Route { channel: posting.channel, unit: posting.unit, site: &posting.site };
-        job.transport()?.run(
-            route,
-            Op::Collective(&posting.pattern, Builtin::Sum),
-            posting.send.bytes(),
-            room.bytes_mut(),
-        )?;
+    fn room(&self, pattern: &Pattern, unit: Unit) -> Buffer {
+        self.group.job.pool.take(pattern.receive.total(self.group.size) * unit.bytes)
+    }
+
+    #[inline]
+    fn run(&mut self, pattern: &Pattern, posting: Posting, flow: &mut Flow, site: &Site) -> Result<()> {
+        let Posting { channel, unit, send, source } = posting;
+        let (job, mut room, op) =
+            (&self.group.job, self.room(pattern, unit), Op::Collective(pattern, Builtin::Sum));
+        job.transport()?.run(Route { channel, unit, site }, op, send.bytes(), room.bytes_mut())?;
         self.posted += 1;
-        job.pool.give(posting.send);
-        self.hand_over(posting.source, room.into(), flow)
+        self.hand_over(source, room.doubles(), flow)?;
+        job.pool.give(send);
+        job.pool.give(room);
+        Ok(())
     }
 
     #[inline]
     fn post_held(&mut self) -> Result<()> {
         while !self.held.is_empty()
-            && let Some(posting) = self.held.remove(&self.posted)
+            && let Some((pattern, Posting { channel, unit, send, source }, site)) =
+                self.held.remove(&self.posted)
         {
-            let (route, room) = (
-                Route { channel: posting.channel, unit: posting.unit, site: &posting.site },
-                self.room(&posting),
-            );
-            let op = Op::Collective(&posting.pattern, Builtin::Sum);
-            let ticket = self.group.job.transport()?.start(route, op, posting.send.into(), room.into())?;
-            self.under_way.insert(self.posted, (ticket, posting.source));
+            let (route, room) = (Route { channel, unit, site: &site }, self.room(&pattern, unit));
+            let op = Op::Collective(&pattern, Builtin::Sum);
+            let ticket = self.group.job.transport()?.start(route, op, send.into(), room.into())?;
+            self.under_way.insert(self.posted, (ticket, source));
             self.posted += 1;
         }
         Ok(())
@@ -239,31 +233,27 @@ impl Line {
         let (ticket, source) = self.under_way.remove(&turn).ok_or_else(damaged)?;
         if self.racy && matches!(source, Source::Itself(_)) {
             job.mail.under_way.adopt(job, ticket)?;
-            return self.hand_over(source, Memory::default(), flow);
+            return self.hand_over(source, &[], flow);
         }
         let finished = job.transport()?.finish(ticket)?;
-        job.pool.give(finished.sent);
-        self.hand_over(source, finished.received, flow)
+        self.hand_over(source, finished.received.doubles(), flow)?;
+        job.pool.reclaim(finished.sent);
+        job.pool.reclaim(finished.received);
+        Ok(())
     }
 
     /// Writes a collective's result to the sweep.
     #[inline]
-    fn hand_over(&self, source: Source, received: Memory, flow: &mut Flow) -> Result<()> {
-        let pool = &self.group.job.pool;
-        let result = match source {
-            Source::Others => received,
-            Source::Itself(own) => {
-                pool.give(received);
-                own.into()
-            }
-        };
-        if !result.bytes().is_empty() {
-            if result.bytes().len() != 8 * flow.outgoing_len() {
-                return Err(damaged());
-            }
-            flow.write(bytemuck::cast_slice(result.bytes()));
+    fn hand_over(&self, source: Source, received: &[f64], flow: &mut Flow) -> Result<()> {
+        let result = if let Source::Itself(own) = &source { own.doubles() } else { received };
+        if result.len() == flow.outgoing_len() {
+            flow.write(result);
+        } else if !result.is_empty() {
+            return Err(damaged());
         }
-        pool.give(result);
+        if let Source::Itself(own) = source {
+            self.group.job.pool.give(own);
+        }
         Ok(())
     }
 }

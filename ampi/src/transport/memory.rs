@@ -12,34 +12,38 @@ use crate::Error;
 /// Bytes aligned for any number.
 #[derive(Default)]
 pub(crate) struct Buffer {
-    words: Vec<f64>,
+    words: Box<[f64]>,
     bytes: usize,
 }
 
 impl Buffer {
     pub fn copy_of(bytes: &[u8]) -> Self {
-        Self { words: bytemuck::pod_collect_to_vec(bytes), bytes: bytes.len() }
+        Self { words: bytemuck::pod_collect_to_vec(bytes).into(), bytes: bytes.len() }
     }
 
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &bytemuck::cast_slice(&self.words)[..self.bytes]
     }
 
+    #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         &mut bytemuck::cast_slice_mut(&mut self.words)[..self.bytes]
     }
 
+    #[inline]
     pub fn doubles(&self) -> &[f64] {
         &self.words[..self.bytes / 8]
     }
 
+    #[inline]
     pub fn doubles_mut(&mut self) -> &mut [f64] {
         &mut self.words[..self.bytes / 8]
     }
 }
 
 /// Spare buffers, by the logarithm of their size, so that staging neither allocates nor clears.
-pub(crate) struct Pool(RefCell<[Vec<Vec<f64>>; usize::BITS as usize]>);
+pub(crate) struct Pool(RefCell<[Vec<Box<[f64]>>; usize::BITS as usize]>);
 
 impl Pool {
     /// Each size keeps this many words, or [`Self::FEWEST`] buffers if that is more.
@@ -58,19 +62,24 @@ impl Pool {
         }
         let words = bytes.div_ceil(8).next_power_of_two();
         let spare = self.0.borrow_mut()[words.ilog2() as usize].pop();
-        Buffer { words: spare.unwrap_or_else(|| vec![0.0; words]), bytes }
+        Buffer { words: spare.unwrap_or_else(|| vec![0.0; words].into()), bytes }
     }
 
     #[inline]
-    pub fn give(&self, memory: impl Into<Memory>) {
-        if let Held::Owned(Buffer { words, .. }) = memory.into().0
-            && words.len().is_power_of_two()
-        {
-            let size = words.len().ilog2();
+    pub fn give(&self, buffer: Buffer) {
+        if buffer.words.len().is_power_of_two() {
+            let size = buffer.words.len().ilog2();
             let spares = &mut self.0.borrow_mut()[size as usize];
             if spares.len() < Self::FEWEST.max(Self::WORDS >> size) {
-                spares.push(words);
+                spares.push(buffer.words);
             }
+        }
+    }
+
+    #[inline]
+    pub fn reclaim(&self, memory: Memory) {
+        if let Held::Owned(buffer) = memory.0 {
+            self.give(buffer);
         }
     }
 }
@@ -84,18 +93,26 @@ enum Held {
 }
 
 impl Default for Memory {
+    #[inline]
     fn default() -> Self {
         Buffer::default().into()
     }
 }
 
 impl From<Buffer> for Memory {
+    #[inline]
     fn from(buffer: Buffer) -> Self {
         Self(Held::Owned(buffer))
     }
 }
 
 impl Memory {
+    /// The contents of a staging buffer.
+    pub fn doubles(&self) -> &[f64] {
+        bytemuck::cast_slice(self.bytes())
+    }
+
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
             Held::Owned(buffer) => buffer.bytes(),
@@ -107,6 +124,7 @@ impl Memory {
         }
     }
 
+    #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         match &mut self.0 {
             Held::Owned(buffer) => buffer.bytes_mut(),

@@ -29,13 +29,26 @@ pub enum Number {
 }
 
 impl Number {
-    pub(crate) const fn size(self) -> usize {
+    #[inline]
+    const fn log_size(self) -> u32 {
         match self {
-            Self::U8 | Self::I8 => 1,
-            Self::U16 | Self::I16 => 2,
-            Self::U32 | Self::I32 | Self::F32 => 4,
-            Self::U64 | Self::I64 | Self::F64 => 8,
+            Self::U8 | Self::I8 => 0,
+            Self::U16 | Self::I16 => 1,
+            Self::U32 | Self::I32 | Self::F32 => 2,
+            Self::U64 | Self::I64 | Self::F64 => 3,
         }
+    }
+
+    /// How many fit in `bytes`.
+    #[inline]
+    pub(crate) const fn count_in(self, bytes: usize) -> usize {
+        bytes >> self.log_size()
+    }
+
+    #[cfg(feature = "mpi")]
+    #[inline]
+    pub(crate) const fn bytes_of(self, count: usize) -> usize {
+        count << self.log_size()
     }
 }
 

@@ -108,7 +108,7 @@ pub(super) fn envelope(status: &MPI_Status) -> Result<Envelope> {
         check(unsafe { MPI_Get_count(status, datatype(number), &mut count) })?;
         if let Ok(count) = usize::try_from(count) {
             let (from, tag) = (status.MPI_SOURCE as usize, status.MPI_TAG);
-            return Ok(Envelope { from, tag, bytes: count * number.size() });
+            return Ok(Envelope { from, tag, bytes: number.bytes_of(count) });
         }
     }
     Err(Error::new(ErrorKind::Mpi, "the message is too long to count"))
@@ -124,43 +124,35 @@ pub(super) fn addresses(send: &[u8], receive: &mut [u8]) -> (*const c_void, *mut
     (send, if receive.is_empty() { nothing } else { receive.as_mut_ptr().cast() })
 }
 
-/// One buffer's blocks, counted in numbers as MPI wants them.
-#[derive(Default)]
-struct Side {
-    count: c_int,
-    counts: SmallVec<[c_int; 16]>,
-    displacements: SmallVec<[c_int; 16]>,
-}
+/// The count and displacement arrays of a collective, which MPI may read until it completes.
+pub(super) type Counts = SmallVec<[c_int; 32]>;
 
-impl Side {
-    #[inline]
-    fn fill(&mut self, blocks: &Blocks, unit: Unit, handle: Handle, bytes: usize) -> Result<()> {
-        let numbers = |elements: usize| int(elements.saturating_mul(unit.bytes / unit.number.size()));
-        let mut end = 0;
-        if let Blocks::Varying { counts, .. } = blocks {
-            assert_eq!(counts.len(), handle.size, "a count for each rank");
-            for range in blocks.ranges(handle.size) {
-                self.counts.push(numbers(range.len())?);
-                self.displacements.push(numbers(range.start)?);
+/// The numbers in each of a buffer's blocks. If they vary, appends counts and then displacements to `arrays`.
+#[inline(always)]
+fn measure(blocks: &Blocks, unit: Unit, ranks: usize, bytes: usize, arrays: &mut Counts) -> Result<c_int> {
+    let numbers = |elements: usize| int(elements.saturating_mul(unit.number.count_in(unit.bytes)));
+    let (count, end) = match *blocks {
+        Blocks::Unused => return Ok(0),
+        Blocks::One(count) => (count, count),
+        Blocks::Each(count) => (count, count.saturating_mul(ranks)),
+        Blocks::Varying { ref counts, .. } => {
+            assert_eq!(counts.len(), ranks, "a count for each rank");
+            let (first, mut end) = (arrays.len(), 0);
+            arrays.resize(first + 2 * ranks, 0);
+            let (counts, displacements) = arrays[first..].split_at_mut(ranks);
+            for (peer, range) in blocks.ranges(ranks).enumerate() {
+                (counts[peer], displacements[peer]) = (numbers(range.len())?, numbers(range.start)?);
                 end = end.max(range.end);
             }
-        } else {
-            self.count = numbers(blocks.count(0))?;
-            end = blocks.total(handle.size);
+            (0, end)
         }
-        assert!(end.saturating_mul(unit.bytes) <= bytes, "the blocks lie within the buffer");
-        Ok(())
-    }
-}
-
-/// The count arrays of a collective, which MPI may read until it completes.
-#[derive(Default)]
-pub(super) struct Counts {
-    send: Side,
-    receive: Side,
+    };
+    assert!(end.saturating_mul(unit.bytes) <= bytes, "the blocks lie within the buffer");
+    numbers(count)
 }
 
 /// Whether the blocks are the ones that the MPI call will read and write.
+#[inline(always)]
 fn well_formed(pattern: &Pattern, rank: usize) -> bool {
     let one = |blocks: &Blocks| matches!(blocks, Blocks::One(_));
     let many = |blocks: &Blocks| match blocks {
@@ -169,16 +161,17 @@ fn well_formed(pattern: &Pattern, rank: usize) -> bool {
         _ => false,
     };
     let Pattern { send, receive, .. } = pattern;
+    let same = matches!((send, receive), (Blocks::One(sent), Blocks::One(received)) if sent == received);
     match pattern.collective {
         Collective::Barrier => true,
         Collective::Bcast(root) => one(if rank == root { send } else { receive }),
-        Collective::Reduce(root) => one(send) && (rank != root || send == receive),
+        Collective::Reduce(root) => one(send) && (rank != root || same),
         Collective::Gather(root) => one(send) && (rank != root || many(receive)),
         Collective::Scatter(root) => one(receive) && (rank != root || many(send)),
         Collective::Allgather => one(send) && many(receive),
-        Collective::ReduceScatter => many(send) && *receive == Blocks::One(send.count(rank)),
+        Collective::ReduceScatter => many(send) && one(receive) && receive.count(rank) == send.count(rank),
         Collective::Alltoall => many(send) && many(receive),
-        Collective::Allreduce | Collective::Scan { .. } => one(send) && send == receive,
+        Collective::Allreduce | Collective::Scan { .. } => same,
     }
 }
 
@@ -187,7 +180,7 @@ fn well_formed(pattern: &Pattern, rank: usize) -> bool {
 /// # Safety
 /// MPI must be running. Until a started collective completes, both buffers and `counts` must stay
 /// where they are, unused.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn collective(
     handle: Handle,
     (pattern, reduction, unit): (&Pattern, Builtin, Unit),
@@ -196,12 +189,13 @@ pub(super) unsafe fn collective(
     request: Option<&mut MPI_Request>,
 ) -> Result<()> {
     assert!(well_formed(pattern, handle.rank), "malformed pattern: {pattern}");
-    counts.send.fill(&pattern.send, unit, handle, send.len())?;
-    counts.receive.fill(&pattern.receive, unit, handle, receive.len())?;
+    let sn = measure(&pattern.send, unit, handle.size, send.len(), counts)?;
+    let send_arrays = counts.len();
+    let rn = measure(&pattern.receive, unit, handle.size, receive.len(), counts)?;
     let (s, r) = addresses(send, receive);
-    let (sn, sc, sd) = (counts.send.count, counts.send.counts.as_ptr(), counts.send.displacements.as_ptr());
-    let Side { count: rn, counts: rc, displacements: rd } = &counts.receive;
-    let (rn, rc, rd) = (*rn, rc.as_ptr(), rd.as_ptr());
+    // Only a side that varies has arrays, and MPI reads no others.
+    let (sc, rc) = (counts.as_ptr(), counts[send_arrays..].as_ptr());
+    let (sd, rd) = (sc.wrapping_add(handle.size), rc.wrapping_add(handle.size));
     let (t, op) = (datatype(unit.number), operator(reduction));
     let root = pattern.collective.root().unwrap_or(0) as c_int;
 

@@ -172,7 +172,7 @@ impl Endpoint {
     ) -> Result<Envelope> {
         let (comm, number) = (self.handle(route.channel).comm, route.unit.number);
         let (t, room) = (datatype(number), receive.len());
-        let n = int(if let Op::Send(_) = op { send.len() } else { room } / number.size())?;
+        let n = int(number.count_in(if let Op::Send(_) = op { send.len() } else { room }))?;
         let (s, r) = addresses(send, receive);
         let received = request.is_none() && !matches!(op, Op::Send(_));
         let mut status = blank_status();
@@ -265,7 +265,7 @@ impl Transport for Endpoint {
         receive: &mut [u8],
     ) -> Result<Envelope> {
         let (comm, number, room) = (self.handle(route.channel).comm, route.unit.number, receive.len());
-        let (sn, rn, t) = (int(send.len() / number.size())?, int(room / number.size())?, datatype(number));
+        let (sn, rn, t) = (int(number.count_in(send.len()))?, int(number.count_in(room))?, datatype(number));
         let ((s, r), (from, tag), mut status) = (addresses(send, receive), wanted(from), blank_status());
         // SAFETY: the counts are no more than the buffers hold, and the call blocks.
         let code =

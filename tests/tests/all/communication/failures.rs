@@ -18,7 +18,7 @@ fn recorded(body: impl FnOnce(Var) -> Result<Var>) -> Result<Tape> {
 
 /// Rank 0 sends `count` active values to rank 1, and sweeps.
 fn active_sender(world: &Comm, count: usize) -> Result<()> {
-    recorded(|x| world.send(&vec![x; count], 1, 0).map(|()| x))?.reverse(&[1.0])?;
+    recorded(|x| world.send(vec![x; count], 1, 0).map(|()| x))?.reverse(&[1.0])?;
     Ok(())
 }
 
@@ -88,7 +88,7 @@ tests::failures! {
     }
 
     fn a_forgotten_request(world: 2) -> ["`run` ended with requests open", "iallreduce at"] {
-        std::mem::forget(world.nonblocking().allreduce(&vec![1.0; 1000], &mut vec![0.0; 1000], Sum)?);
+        std::mem::forget(world.nonblocking().allreduce(&[1.0; 1000], &mut vec![0.0; 1000], Sum)?);
         world.barrier()
     }
 
