@@ -37,6 +37,7 @@ pub fn expect_with(
         assert_close("compiled value", &[replayed], &[value]);
         assert_close("compiled", &gradient, expected);
     }
+    assert!(compiled.usage().replays > 0, "no gradient came from compiled code: {:?}", compiled.usage());
     Ok(())
 }
 

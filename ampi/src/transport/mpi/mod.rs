@@ -84,6 +84,8 @@ impl Library {
             if !Self::initialised() {
                 check(MPI_Init_thread(null_mut(), null_mut(), RSMPI_THREAD_FUNNELED, &mut provided))?;
                 library.ours = true;
+                // MPICH reports a failed wait to the world's handler, whatever the request's communicator.
+                check(MPI_Comm_set_errhandler(RSMPI_COMM_WORLD, RSMPI_ERRORS_RETURN))?;
             }
             check(MPI_Query_thread(&mut provided))?;
             check(MPI_Is_thread_main(&mut main))?;

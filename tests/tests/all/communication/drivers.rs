@@ -46,6 +46,7 @@ tests::cases! {
         for (x, value, expected) in [([1.0, 2.0], 5.0, [2.0, 4.0]), ([3.0, -1.0], 10.0, [6.0, -1.0]), ([2.0, -2.0], 6.0, [4.0, -1.0])] {
             assert_eq!(f.gradient(&[x[world.rank()]])?, (value, vec![expected[world.rank()]]));
         }
+        assert_eq!(f.usage().recordings, 2);
         Ok(())
     }
 
