@@ -70,6 +70,9 @@ pub fn mpirun(ranks: usize, environment: &[(&str, &str)]) -> Launch {
         ("OMPI_MCA_btl", "self,vader"),
         ("UCX_TLS", "self,sm"),
     ]);
+    // Launchers that start together race to create a shared session folder.
+    let folder = tempfile::tempdir().unwrap();
+    command.env("TMPDIR", folder.path());
     finish(command, environment)
 }
 

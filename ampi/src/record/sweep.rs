@@ -109,6 +109,10 @@ impl Line {
                 if reverse {
                     pattern.transpose_in_place();
                 }
+                let expected = pattern.receive.total(self.group.size).saturating_mul(record.element_vars);
+                if whole && expected.saturating_mul(flow.width()) != flow.outgoing_len() {
+                    return Err(damaged());
+                }
                 let posting = self.prepare(pattern, record.element_vars, flow)?;
                 if whole && !(self.racy && pattern.collective.root().is_some()) {
                     self.run(pattern, posting, flow, site)?;
