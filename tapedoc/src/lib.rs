@@ -1,1 +1,28 @@
-//! Shows and checks the tapes that ampi records.
+//! Shows and checks saved tapes. This is the library behind the `tapedoc` command.
+//!
+//! A [`Job`] is the tapes of a program's ranks. [`row`] turns it into numbered rows, which each module of
+//! [`render`] writes in one format. [`check`], [`stats`] and [`gradient`] answer questions about the whole.
+//!
+//! ```no_run
+//! let job = tapedoc::Job::open(&["tape.bin"])?;
+//! for finding in tapedoc::check::run(&job)?.findings {
+//!     println!("{finding}");
+//! }
+//! # Ok::<(), tapedoc::Error>(())
+//! ```
+
+mod call;
+pub mod check;
+mod error;
+pub mod gradient;
+mod job;
+pub mod render;
+pub mod row;
+pub mod stats;
+mod sweep;
+mod text;
+
+pub use error::{Error, Result};
+pub use job::Job;
+pub use sweep::{Seed, Sweep};
+pub use text::{Number, printable};

@@ -12,7 +12,7 @@ use crate::{Error, Result, Tape};
 
 /// A page is an eighth of what precedes it, within these bounds. So a cut file loses little that came before
 /// the cut, and a reader needs little memory whatever the size of a chunk.
-const PAGE_BYTES: [usize; 2] = [256, 512 << 10];
+const PAGE_BYTES: [usize; 2] = [256, 128 << 10];
 
 impl Tape {
     /// Saves the tape of a serial program. An existing file is replaced only once the new one is whole.

@@ -104,8 +104,9 @@ impl<'a> Records<'a> {
     }
 
     /// Visits operations from the back, until a frame is next or the one with id `lowest` is done.
+    /// `lowest` is at most the id of the last record left.
     #[inline(always)]
-    pub(crate) fn steps_back(&mut self, lowest: u64, mut visit: impl FnMut(Step)) {
+    pub fn steps_back(&mut self, lowest: u64, mut visit: impl FnMut(Step)) {
         let Chunk { codes, mut data, mut end_id, floor, .. } = self.0;
         let most = usize::try_from(end_id - lowest).map_or(codes.len(), |most| most.min(codes.len()));
         for &code in codes[codes.len() - most..].iter().rev() {
@@ -122,9 +123,9 @@ impl<'a> Records<'a> {
         self.0 = Chunk { codes: &codes[..codes.len() - done], data, end_id, ..self.0 };
     }
 
-    /// Visits operations from the front, until a frame is next.
+    /// Visits operations from the front, until a frame is next. This is faster than `next`.
     #[inline(always)]
-    pub(crate) fn steps(&mut self, mut visit: impl FnMut(Step)) {
+    pub fn steps(&mut self, mut visit: impl FnMut(Step)) {
         let Chunk { codes, mut data, mut first_id, floor, .. } = self.0;
         for &code in codes {
             dispatch!(code, |layout| {

@@ -1,0 +1,127 @@
+//! A communication record, decoded and found to fit its rank's table.
+
+use ampi::record::{Action, Blocks, CallSite, Communicator, Pattern, Phase, Record};
+use tape::record::{Frame, FrameKind};
+
+use crate::Result;
+use crate::job::Rank;
+
+#[derive(Clone)]
+pub(crate) struct Call<'a> {
+    pub site: &'a CallSite,
+    pub communicator: &'a Communicator,
+    /// The recording rank's number within the communicator.
+    pub member: usize,
+    pub record: Record<'static>,
+}
+
+impl Rank {
+    /// The communication that a frame stands for, if any.
+    pub(crate) fn call(&self, frame: &Frame<'_>) -> Result<Option<Call<'_>>> {
+        let table = if frame.kind == FrameKind::External { &self.tables[frame.tag as usize] } else { &None };
+        let Some(table) = table else { return Ok(None) };
+        let record = Record::decode(frame.payload).map_err(|error| self.fault(error))?;
+        let resolve = || {
+            let communicator = table.communicators.get(record.communicator as usize)?;
+            let member = communicator.members.position(self.number)?;
+            let call = Call { site: table.sites.get(record.site as usize)?, communicator, member, record };
+            (call.numbers()? == [frame.operand_count(), usize::try_from(frame.results).ok()?]).then_some(call)
+        };
+        let misfit =
+            || self.fault(format_args!("the communication record with id {} is inconsistent", frame.id));
+        resolve().map(Some).ok_or_else(misfit)
+    }
+}
+
+impl Call<'_> {
+    /// How many operands and results the record must have; `None` if it is impossible.
+    fn numbers(&self) -> Option<[usize; 2]> {
+        let (size, vars) = (self.size(), self.record.element_vars);
+        let [sent, received] = match &self.record.action {
+            Action::Send(message) if message.peer < size => [message.count, 0],
+            Action::Receive(message) if message.peer < size => [0, message.count],
+            Action::Collective { pattern, phase, .. } if pattern.fits(size) => [
+                if *phase == Phase::Wait { 0 } else { pattern.send.total(size) },
+                if *phase == Phase::Start { 0 } else { pattern.receive.total(size) },
+            ],
+            Action::Posted { .. } | Action::Sent { .. } | Action::Barrier => [0, 0],
+            _ => return None,
+        };
+        Some([sent.checked_mul(vars)?, received.checked_mul(vars)?])
+    }
+
+    pub fn size(&self) -> usize {
+        self.communicator.members.size()
+    }
+
+    /// The job's rank for one of the communicator.
+    pub fn rank_of(&self, member: usize) -> usize {
+        self.communicator.members.get(member).expect("a call's ranks were checked")
+    }
+
+    /// What the record does. One call can make several records, and a wait records what it completes.
+    pub fn role(&self) -> &'static str {
+        match &self.record.action {
+            Action::Send(_) => "send",
+            Action::Receive(_) => "receive",
+            Action::Collective { pattern, phase: Phase::Whole, .. } => pattern.name(),
+            Action::Collective { phase: Phase::Start, .. } => "start",
+            Action::Collective { phase: Phase::Wait, .. } => "complete",
+            Action::Posted { .. } => "post",
+            Action::Sent { .. } => "sent",
+            Action::Barrier => "barrier",
+        }
+    }
+
+    /// Each rank of the job that the record sends elements to, with their number.
+    pub fn sends(&self) -> Vec<(usize, usize)> {
+        match &self.record.action {
+            Action::Send(message) => vec![(self.rank_of(message.peer), message.count)],
+            Action::Collective { pattern, phase: Phase::Whole | Phase::Start, .. } => (0..self.size())
+                .filter(|&to| pattern.collective.connects(self.member, to) && pattern.send.count(to) > 0)
+                .map(|to| (self.rank_of(to), pattern.send.count(to)))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Where the block of each of `ranks` peers starts among a record's operands or results, in elements.
+pub(crate) fn block_starts(blocks: &Blocks<'_>, ranks: usize) -> Vec<usize> {
+    let step = |peer| if matches!(blocks, Blocks::One(_)) { 0 } else { blocks.count(peer) };
+    (0..ranks)
+        .scan(0, |next: &mut usize, peer| Some(std::mem::replace(next, next.saturating_add(step(peer)))))
+        .collect()
+}
+
+/// One of [`block_starts`].
+pub(crate) fn block_start(blocks: &Blocks<'_>, peer: usize) -> usize {
+    match blocks {
+        Blocks::Unused | Blocks::One(_) => 0,
+        Blocks::Each(count) => count * peer,
+        Blocks::Varying { counts, .. } => counts[..peer].iter().sum(),
+    }
+}
+
+/// The counts and displacements of a pattern, in words.
+pub(crate) fn describe_blocks(pattern: &Pattern<'_>) -> Vec<String> {
+    const MOST: usize = 64;
+    let list = |numbers: &[usize]| {
+        let shown = numbers.iter().take(MOST).map(usize::to_string);
+        format!(
+            "[{}]",
+            shown.chain((numbers.len() > MOST).then(|| "...".into())).collect::<Vec<_>>().join(", ")
+        )
+    };
+    let side = |(verb, blocks): (&str, &Blocks<'_>)| match blocks {
+        Blocks::Unused => None,
+        Blocks::One(count) => Some(format!("{verb} {count}")),
+        Blocks::Each(count) => Some(format!("{verb} {count} a rank")),
+        Blocks::Varying { counts, displacements } => {
+            let starts =
+                displacements.as_deref().map_or_else(|| block_starts(blocks, counts.len()), Vec::from);
+            Some(format!("{verb} counts {} displs {}", list(counts), list(&starts)))
+        }
+    };
+    [("send", &pattern.send), ("recv", &pattern.receive)].into_iter().filter_map(side).collect()
+}

@@ -1,0 +1,182 @@
+//! The tapes of one run, from one file or from one for each rank.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use ampi::record::{self, Table};
+use tape::file::{self, Contents, Description, Page, Part, Position};
+use tape::record::{Frame, FrameKind};
+
+use crate::{Error, Result};
+
+/// Collectives take time in proportion to the ranks, which a few bytes can declare.
+const MOST_RANKS: usize = 1 << 20;
+
+/// The saved tapes of some or all ranks of a job. Records stay in their files until they are needed.
+#[derive(Debug)]
+pub struct Job {
+    /// By rising rank.
+    pub(crate) ranks: Vec<Rank>,
+    /// How many ranks the job had.
+    pub(crate) size: usize,
+    paths: Vec<PathBuf>,
+    /// The first damage to the structure of a file.
+    damage: Option<(PathBuf, String)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rank {
+    pub number: usize,
+    pub part: Part,
+    /// For each external, its table if it is `ampi`.
+    pub tables: Vec<Option<Table>>,
+}
+
+impl Job {
+    /// Opens the files of a job. Of a cut file, it keeps what precedes the cut.
+    ///
+    /// # Errors
+    /// If a file is not a tape or holds nothing readable, or the files are not of one job.
+    pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self> {
+        Self::of(paths.iter().map(file::open).collect::<Result<_, _>>()?)
+    }
+
+    /// Like [`open`](Self::open), for files that are open already.
+    ///
+    /// # Errors
+    /// As for `open`.
+    pub fn of(files: Vec<Contents>) -> Result<Self> {
+        let mut job = Job { ranks: Vec::new(), size: 0, paths: Vec::new(), damage: None };
+        for Contents { parts, damage } in files {
+            match damage {
+                Some(tape::Error::File { path, fault }) if !parts.is_empty() => {
+                    job.damage.get_or_insert((path, fault.to_string()));
+                }
+                Some(damage) => return Err(damage.into()),
+                None => {}
+            }
+            job.paths.extend(parts.first().map(|part| part.path().to_owned()));
+            for part in parts {
+                job.ranks.push(Rank::new(part)?);
+            }
+        }
+        job.ranks.sort_by_key(|rank| rank.number);
+        job.size = job.ranks.first().ok_or_else(|| Error::Usage("no file was given".into()))?.job_size();
+        for (before, rank) in job.ranks.iter().zip(&job.ranks[1..]) {
+            let other = before.part.path().display();
+            if rank.job_size() != job.size {
+                let (own, size) = (rank.job_size(), job.size);
+                return Err(
+                    rank.fault(format_args!("its job has {own} ranks, but that of {other} has {size}"))
+                );
+            } else if rank.number == before.number {
+                return Err(rank.fault(format_args!("it is also in {other}")));
+            }
+        }
+        Ok(job)
+    }
+
+    /// The names of its files, for a heading.
+    pub fn title(&self) -> String {
+        match &self.paths[..] {
+            [first, _, ..] => format!("{} and {} more", first.display(), self.paths.len() - 1),
+            paths => paths[0].display().to_string(),
+        }
+    }
+
+    /// The place of this rank in `ranks`, if its tape is here.
+    pub(crate) fn position(&self, rank: usize) -> Option<usize> {
+        self.ranks.binary_search_by_key(&rank, |rank| rank.number).ok()
+    }
+
+    pub(crate) fn has_all_ranks(&self) -> bool {
+        self.ranks.len() == self.size
+    }
+
+    pub(crate) fn ensure_undamaged(&self) -> Result<()> {
+        self.damage.clone().map_or(Ok(()), |(path, cause)| Err(Error::Content { path, cause }))
+    }
+
+    /// Blames the file of `rank`, or the first.
+    pub(crate) fn fault(&self, rank: Option<usize>, cause: impl Display) -> Error {
+        let rank = &self.ranks[rank.and_then(|rank| self.position(rank)).unwrap_or(0)];
+        Error::Content { path: rank.part.path().to_owned(), cause: cause.to_string() }
+    }
+}
+
+impl Rank {
+    fn new(part: Part) -> Result<Self> {
+        let mut rank = Rank { number: part.description().owner.rank as usize, part, tables: Vec::new() };
+        if rank.job_size() > MOST_RANKS {
+            return Err(rank.fault(format_args!("its job has more than {MOST_RANKS} ranks")));
+        }
+        let externals = rank.description().externals.iter();
+        let tables =
+            externals.map(|own| (own.name == record::NAME).then(|| rank.table(&own.table)).transpose());
+        rank.tables = tables.collect::<Result<_>>()?;
+        Ok(rank)
+    }
+
+    fn table(&self, bytes: &[u8]) -> Result<Table> {
+        let table = Table::decode(bytes).map_err(|error| self.fault(error))?;
+        let size = self.job_size();
+        if (table.rank, table.size) != (self.number, size) {
+            return Err(self.fault(format_args!(
+                "saved as one of {size} ranks, but recorded by rank {} of {}; save it with `Comm::save`",
+                table.rank, table.size
+            )));
+        }
+        let is_possible = |members: &record::Members| match members {
+            record::Members::First(count) => *count <= size,
+            record::Members::Listed(ranks) => ranks.iter().all(|&rank| rank < size),
+        };
+        if !table.communicators.iter().all(|communicator| is_possible(&communicator.members)) {
+            return Err(self.fault("a communicator has members outside the job"));
+        }
+        Ok(table)
+    }
+
+    pub fn description(&self) -> &Description {
+        self.part.description()
+    }
+
+    fn job_size(&self) -> usize {
+        self.description().owner.ranks as usize
+    }
+
+    /// The records, the chunk ends, the start and the end.
+    pub fn row_count(&self) -> u64 {
+        rows_before(self.description().end) + 1
+    }
+
+    /// Visits the pages, first to last.
+    pub fn for_each_page(&self, mut visit: impl FnMut(&file::PageHead, &Page) -> Result<()>) -> Result<()> {
+        let mut page = Page::default();
+        self.part.heads().enumerate().try_for_each(|(index, head)| {
+            self.part.read_page(index, &mut page)?;
+            visit(head, &page)
+        })
+    }
+
+    /// The name of a frame that is not communication.
+    pub fn name_of(&self, frame: &Frame<'_>) -> &str {
+        match frame.kind {
+            FrameKind::Inputs => "inputs",
+            FrameKind::Outputs => "outputs",
+            FrameKind::External => &self.description().externals[frame.tag as usize].name,
+            FrameKind::Copy => "copy",
+            FrameKind::Enter => "begin_section",
+            FrameKind::Leave => "end_section",
+            FrameKind::Gap => "gap",
+        }
+    }
+
+    pub fn fault(&self, cause: impl Display) -> Error {
+        Error::Content { path: self.part.path().to_owned(), cause: format!("rank {}: {cause}", self.number) }
+    }
+}
+
+/// How many rows precede a place, the start of the tape included.
+pub(crate) fn rows_before(place: Position) -> u64 {
+    1 + place.records + place.chunks
+}

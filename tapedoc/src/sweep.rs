@@ -1,0 +1,130 @@
+//! Sweeping a saved job, with a thread for each rank.
+
+use std::str::FromStr;
+
+use ampi::{Threads, record};
+use tape::{Tape, Trace};
+
+use crate::job::Rank;
+use crate::{Error, Job, Result};
+
+/// A job with at most this many ids, on at most `SMALL_RANKS` ranks, is swept without being asked.
+const SMALL_IDS: u64 = 1 << 22;
+const SMALL_RANKS: usize = 256;
+
+/// The weight of one output in the objective. As text, `RANK:OUTPUT=WEIGHT`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Seed {
+    /// Whose output.
+    pub rank: usize,
+    /// Which output, from 0.
+    pub output: usize,
+    /// Its weight.
+    pub weight: f64,
+}
+
+impl FromStr for Seed {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let (rank, rest) = text.split_once(':')?;
+            let (output, weight) = rest.split_once('=')?;
+            Some(Seed {
+                rank: rank.parse().ok()?,
+                output: output.parse().ok()?,
+                weight: weight.parse().ok()?,
+            })
+        };
+        parse().ok_or("expected RANK:OUTPUT=WEIGHT, such as 0:0=1")
+    }
+}
+
+/// How to run a reverse sweep.
+#[derive(Clone, Debug)]
+pub struct Sweep {
+    /// If there are none, the saved seeds are used; failing those, rank 0's first output has weight 1.
+    pub seeds: Vec<Seed>,
+    /// The most bytes that one rank may take.
+    pub memory: u64,
+}
+
+impl Default for Sweep {
+    fn default() -> Self {
+        Sweep { seeds: Vec::new(), memory: tape::file::DEFAULT_LOAD_LIMIT }
+    }
+}
+
+impl Sweep {
+    const UNASKED: Sweep = Sweep { seeds: Vec::new(), memory: 16 * 8 * SMALL_IDS };
+
+    /// Runs `sweep` on each rank's tape and seeds.
+    pub(crate) fn run<R: Send>(
+        &self,
+        job: &Job,
+        sweep: impl Fn(&Tape, &[f64]) -> tape::Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        job.ensure_undamaged()?;
+        if !job.has_all_ranks() {
+            let (size, here) = (job.size, job.ranks.len());
+            return Err(
+                job.fault(None, format_args!("a sweep needs all {size} ranks' tapes, and has {here}"))
+            );
+        }
+        let seeds = self.seeds_by_rank(job)?;
+        let swept = Threads::new(job.size).run(|world| {
+            let tape = job.ranks[world.rank()].part.load(self.memory, |external| {
+                let is_ours = external.name == record::NAME;
+                Ok(is_ours.then(|| record::attach(world, &external.table)).transpose()?)
+            })?;
+            Ok(sweep(&tape, &seeds[world.rank()])?)
+        });
+        swept.map_err(|error| match error.cause().downcast_ref() {
+            Some(tape::Error::File { fault, .. }) => job.fault(error.rank(), fault),
+            _ => job.fault(error.rank(), error),
+        })
+    }
+
+    pub(crate) fn adjoints(&self, job: &Job) -> Result<Vec<Trace>> {
+        self.run(job, Tape::trace_adjoints)
+    }
+
+    fn seeds_by_rank(&self, job: &Job) -> Result<Vec<Vec<f64>>> {
+        let saved = |rank: &Rank| rank.description().seeds.clone().filter(|_| self.seeds.is_empty());
+        let mut all: Vec<_> = (job.ranks.iter())
+            .map(|rank| saved(rank).unwrap_or_else(|| vec![0.0; rank.description().values.len()]))
+            .collect();
+        if self.seeds.is_empty() && !job.has_seeds() {
+            all[0].iter_mut().take(1).for_each(|seed| *seed = 1.0);
+        }
+        for &Seed { rank, output, weight } in &self.seeds {
+            let missing = || Error::Usage(format!("the job has no output {output} on rank {rank}"));
+            *all.get_mut(rank).and_then(|seeds| seeds.get_mut(output)).ok_or_else(missing)? += weight;
+        }
+        Ok(all)
+    }
+}
+
+impl Job {
+    /// Whether it was swept before it was saved, and so holds its seeds.
+    pub fn has_seeds(&self) -> bool {
+        self.ranks.iter().any(|rank| rank.description().seeds.is_some())
+    }
+
+    pub(crate) fn is_small(&self) -> bool {
+        self.size <= SMALL_RANKS
+            && self.ranks.iter().map(|rank| rank.description().end.id).sum::<u64>() <= SMALL_IDS
+    }
+
+    /// Every value on each rank, if the job is small and can be run again.
+    pub(crate) fn replayed_values(&self) -> Option<Vec<Trace>> {
+        let is_replayable = self.is_small() && self.ranks.iter().all(|rank| rank.description().replayable);
+        is_replayable.then(|| Sweep::UNASKED.run(self, |tape, _| tape.trace_values()).ok())?
+    }
+
+    /// Every adjoint and the gradient on each rank, if the job is small and can be swept.
+    pub(crate) fn swept(&self) -> Option<Vec<(Trace, Vec<f64>)>> {
+        let both = |tape: &Tape, seeds: &[f64]| Ok((tape.trace_adjoints(seeds)?, tape.reverse(seeds)?));
+        self.is_small().then(|| Sweep::UNASKED.run(self, both).ok())?
+    }
+}
