@@ -30,7 +30,10 @@ pub fn mpirun(ranks: usize, seconds: u32, program: impl AsRef<Path>) -> Command 
 /// # Errors
 /// If it cannot start, fails, or prints anything else.
 pub fn reports<T: DeserializeOwned>(command: &mut Command) -> anyhow::Result<Vec<T>> {
-    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    // Launchers that start together would race to create a shared session folder.
+    let folder = tempfile::tempdir()?;
+    let output =
+        command.env("TMPDIR", folder.path()).output().with_context(|| format!("cannot start {command:?}"))?;
     let errors = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{command:?} ended with {}:\n{errors}", output.status);
     let reports: Vec<T> = serde_json::Deserializer::from_slice(&output.stdout)
