@@ -20,6 +20,7 @@
 //!
 //! This crate knows nothing of MPI. The `ampi` crate adds communication through [`external`] records.
 
+mod branch;
 mod compile;
 pub mod driver;
 mod error;
@@ -39,6 +40,6 @@ pub use sweep::Trace;
 
 /// Returns to the system the memory that this thread keeps warm for its next recording and sweep.
 pub fn release_memory() {
+    record::block::release();
     record::buffer::release();
-    record::store::release();
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::code::KernelCode;
-use super::plan::{self, Bits, Kernel, Plan, Role};
+use super::plan::{self, Bits, Kernel, List, Plan, Role};
 use super::run::{self, Arena, Column, Constants, Program, Stage, Stretch, Vector, WIDTH};
 use crate::record::{Operand, Run};
 use crate::{Error, Result};
@@ -25,7 +25,7 @@ struct Linker {
     kernels: Vec<Kernel>,
     stored: Bits,
     /// The place of each stored id, by its rank among them.
-    places: Vec<u32>,
+    places: List<u32>,
     next_place: usize,
     /// Transient values alternate, by height, between two regions: where each starts, and where it is free.
     regions: [(usize, usize); 2],
@@ -35,13 +35,14 @@ struct Linker {
     shared_constants: FxHashMap<u64, Rc<[Vector]>>,
     scratch: usize,
     /// The places of the columns being built, one after another.
-    columns: Vec<u32>,
+    columns: List<u32>,
 }
 
 pub(super) fn link(plan: Plan) -> Result<Program> {
     let Plan { kernels, batches, sums, calls, inputs, outputs, mut stored, externals } = plan;
     let (codes, shared_offsets, shared_constants, constants, columns) = Default::default();
-    let places = vec![0; stored.count()];
+    let mut places = List::default();
+    places.grow(stored.count());
     let (regions, scratch) = ([(0, 0); 2], run::SUM_SCRATCH);
     let mut linker = Linker {
         kernels,
@@ -79,8 +80,8 @@ pub(super) fn link(plan: Plan) -> Result<Program> {
         });
     }
     let outputs = linker.operands(&outputs);
-    if linker.next_place > u32::MAX as usize {
-        return Err(Error::NotCompilable("it stores more than 2^32 values"));
+    if linker.next_place > i32::MAX as usize {
+        return Err(Error::NotCompilable("it stores more than 2^31 values"));
     }
     let arena = Arena::new(linker.scratch, linker.next_place.next_multiple_of(WIDTH));
     let state = Default::default();
@@ -101,7 +102,7 @@ impl Linker {
     }
 
     fn place_from(&mut self, start: usize, ids: impl Iterator<Item = u32>) {
-        ids.zip(start..).for_each(|(id, place)| self.places[self.stored.rank(id)] = place as u32);
+        number(ids, start, &self.stored, &mut self.places);
     }
 
     fn reserve_regions(&mut self, batches: &[plan::Batch]) {
@@ -135,7 +136,8 @@ impl Linker {
 
         let roles: Vec<Role> =
             kernel.outputs.iter().map(|&node| kernel.nodes[usize::from(node)].role).collect();
-        let inputs = self.columns_of(&batch.inputs, batch.lanes);
+        let (input_count, width) = (kernel.inputs(), kernel.inputs() + roles.len());
+        let inputs = self.columns_of(&batch.rows, width, input_count);
         let mut columns = Vec::with_capacity(roles.len() + code.saved);
         for (output, &role) in roles.iter().enumerate() {
             let start = if role == Role::Transient {
@@ -144,7 +146,7 @@ impl Linker {
             } else {
                 self.allocate(batch.lanes)
             };
-            self.place_from(start, batch.outputs.rchunks_exact(roles.len()).map(|lane| lane[output]));
+            self.place_from(start, batch.rows.rchunks_exact(width).map(|row| row[input_count + output]));
             columns.push(start);
         }
         columns.extend((0..code.saved).map(|_| self.allocate(batch.lanes)));
@@ -160,7 +162,7 @@ impl Linker {
         });
         run::Sums {
             sums: sums.collect(),
-            terms: self.columns_of(&batch.terms, batch.terms.len()).remove(0),
+            terms: self.columns_of(&batch.terms, 1, 1).remove(0),
             signs: self.constants_of(batch.signs),
             results: self.place_in_a_row(batch.sums.len(), batch.sums.iter().rev().map(|sum| sum.id)),
         }
@@ -193,14 +195,13 @@ impl Linker {
         run::Operands { column: column(&mut places, &mut self.shared_offsets), len: places.len() }
     }
 
-    /// `ids` has a row for each lane, last lane first.
-    fn columns_of(&mut self, ids: &[u32], lanes: usize) -> Vec<Column> {
-        // Odd spacing keeps the columns out of each other's cache sets.
-        let spacing = lanes.next_multiple_of(32) + 16;
-        self.columns.resize(self.columns.len().max(spacing * (ids.len() / lanes)), 0);
-        transpose(ids, lanes, &self.stored, &self.places, &mut self.columns, spacing);
-        let columns = self.columns.chunks_mut(spacing).take(ids.len() / lanes);
-        columns.map(|places| column(&mut places[..lanes], &mut self.shared_offsets)).collect()
+    /// The first `count` columns of `rows`, which have `width` ids for each lane, last lane first.
+    fn columns_of(&mut self, rows: &[u32], width: usize, count: usize) -> Vec<Column> {
+        let lanes = rows.len() / width;
+        self.columns.grow((lanes * count).saturating_sub(self.columns.len()));
+        let columns = &mut self.columns[..lanes * count];
+        transpose(rows, width, &self.stored, &self.places, columns, lanes);
+        columns.chunks_mut(lanes).map(|places| column(places, &mut self.shared_offsets)).collect()
     }
 
     fn constants_of(&mut self, mut column: plan::Constants) -> Constants {
@@ -208,7 +209,7 @@ impl Linker {
             return Constants::Uniform(column.first);
         }
         column.all.reverse();
-        column.all.resize(column.all.len().next_multiple_of(WIDTH), 0.0);
+        column.all.grow(column.all.len().next_multiple_of(WIDTH) - column.all.len()).fill(0.0);
         let bits: &[u64] = bytemuck::cast_slice(&column.all);
         let hash = FxBuildHasher.hash_one(bits);
         let is_same = |other: &&Rc<[Vector]>| {
@@ -225,22 +226,45 @@ impl Linker {
 }
 
 #[multiversion::multiversion(targets("x86_64+popcnt+bmi2"))]
-fn transpose(ids: &[u32], lanes: usize, stored: &Bits, places: &[u32], columns: &mut [u32], spacing: usize) {
-    for (lane, row) in ids.rchunks_exact(ids.len() / lanes).enumerate() {
-        for (column, &id) in row.iter().enumerate() {
-            columns[column * spacing + lane] = places[stored.rank(id)];
+fn transpose(rows: &[u32], width: usize, stored: &Bits, places: &[u32], columns: &mut [u32], lanes: usize) {
+    const LANES: usize = 256;
+    for (block, rows) in rows.rchunks(LANES * width).enumerate() {
+        for (index, column) in columns.chunks_mut(lanes).enumerate() {
+            let ids = rows.rchunks_exact(width).map(|row| row[index]);
+            column[block * LANES..]
+                .iter_mut()
+                .zip(ids)
+                .for_each(|(place, id)| *place = places[stored.rank(id)]);
         }
     }
+}
+
+#[multiversion::multiversion(targets("x86_64+popcnt+bmi2"))]
+fn number<I: Iterator<Item = u32>>(ids: I, start: usize, stored: &Bits, places: &mut [u32]) {
+    for (id, place) in ids.zip(start..) {
+        places[stored.rank(id)] = place as u32;
+    }
+}
+
+/// How many of the first steps from place to place are `stride`.
+fn equal_steps(places: &[u32], stride: i32) -> usize {
+    let is_step = |(&from, &to): (&u32, &u32)| to.wrapping_sub(from) == stride as u32;
+    let groups = places.as_chunks::<16>().0.iter().zip(places[1..].as_chunks::<16>().0);
+    let done = 16
+        * groups
+            .take_while(|(from, to)| from.iter().zip(*to).fold(true, |all, pair| all & is_step(pair)))
+            .count();
+    done + places[done..].iter().zip(&places[done + 1..]).take_while(|&pair| is_step(pair)).count()
 }
 
 fn column(places: &mut [u32], shared: &mut FxHashSet<Rc<[u32]>>) -> Column {
     let mut stretches = Vec::new();
     let mut lane = 0;
     while lane < places.len() && stretches.len() <= places.len() / SHORTEST_STRETCH {
-        let step = |pair: &[u32]| i32::try_from(i64::from(pair[1]) - i64::from(pair[0])).ok();
-        let stride = places.get(lane..lane + 2).and_then(step);
-        let steps =
-            places[lane..].windows(2).take_while(|pair| stride.is_some() && step(pair) == stride).count();
+        let stride = places
+            .get(lane + 1)
+            .and_then(|&next| i32::try_from(i64::from(next) - i64::from(places[lane])).ok());
+        let steps = stride.map_or(0, |stride| equal_steps(&places[lane..], stride));
         // A lone step is more likely a jump to the start of the next stretch.
         let (len, stride) = match stride {
             Some(stride) if steps > 1 || lane + 2 == places.len() => (steps + 1, stride),

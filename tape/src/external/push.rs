@@ -146,7 +146,7 @@ impl Operands {
                 "an external record is pushed on the recording that its operands and handle were made for"
             );
             let id = recorder.frame(FrameKind::External, external.index, &self.runs, results as u64, payload);
-            if results > 0 && recorder.admits_active() {
+            if recorder.admits_active() {
                 first = id;
             }
         }

@@ -11,11 +11,12 @@ pub(crate) const LARGE: usize = 4 << 20;
 pub(crate) const SMALL: usize = 64 << 10;
 
 enum Memory {
-    Heap(Vec<u8>),
+    /// Words, for their alignment, and the length in bytes.
+    Heap(Vec<u64>, usize),
     Mapped(MmapMut),
 }
 
-/// Bytes of arbitrary content that stay at one address.
+/// Bytes of arbitrary content that stay at one address, a multiple of 8.
 pub(crate) struct Buffer(Memory);
 
 thread_local! {
@@ -34,8 +35,9 @@ impl Buffer {
     }
 
     pub fn zeroed(len: usize) -> Self {
-        if len < LARGE / 2 {
-            return Buffer(Memory::Heap(vec![0; len]));
+        // Unlike the heap's, mapped memory surely goes back to the system when freed.
+        if len <= SMALL {
+            return Buffer(Memory::Heap(vec![0; len.div_ceil(8)], len));
         }
         let map =
             MmapMut::map_anon(len).unwrap_or_else(|error| panic!("cannot allocate {len} bytes: {error}"));
@@ -48,7 +50,7 @@ impl Buffer {
 
 impl Default for Buffer {
     fn default() -> Self {
-        Buffer(Memory::Heap(Vec::new()))
+        Buffer(Memory::Heap(Vec::new(), 0))
     }
 }
 
@@ -57,7 +59,7 @@ impl Deref for Buffer {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &self.0 {
-            Memory::Heap(bytes) => bytes,
+            Memory::Heap(words, len) => &bytemuck::cast_slice(words)[..*len],
             Memory::Mapped(bytes) => bytes,
         }
     }
@@ -67,7 +69,7 @@ impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         match &mut self.0 {
-            Memory::Heap(bytes) => bytes,
+            Memory::Heap(words, len) => &mut bytemuck::cast_slice_mut(words)[..*len],
             Memory::Mapped(bytes) => bytes,
         }
     }
@@ -76,7 +78,7 @@ impl DerefMut for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(pool) = pool_of(self.len()) {
-            let memory = std::mem::replace(&mut self.0, Memory::Heap(Vec::new()));
+            let memory = std::mem::replace(&mut self.0, Memory::Heap(Vec::new(), 0));
             // While the thread exits there is no pool, and the memory is simply freed.
             let _ = POOL.try_with(|all| all.borrow_mut()[pool].push(memory));
         }

@@ -3,6 +3,7 @@
 use super::buffer::Buffer;
 use super::code::{FIRST_UNARY_CODE, Layout, Step};
 use super::frame::{Frame, FrameKind};
+use crate::branch::branch;
 
 /// A finished chunk. One code byte a record grows up from the buffer's start, and the records' data
 /// grows down from its end.
@@ -63,30 +64,27 @@ pub enum Record<'a> {
 #[derive(Clone)]
 pub struct Records<'a>(Chunk<'a>);
 
-/// Runs `$body` with `$layout` bound to the layout of `$code`, as a constant for the common codes so
-/// that each gets straight-line code of its own.
+/// Runs `$body` with `$layout` bound to the layout of `$code`: a constant for the arithmetic operators
+/// and the commonest functions, so that each gets straight-line code of its own.
 macro_rules! dispatch {
-    ($code:expr, |$layout:ident| $body:block else $frame:block) => {
-        dispatch!(@ $code, $layout, $body, $frame,
-            // add, sub, mul, div
-            0 1 2 4 5 6 7 8 9 10 12 13 14 15 16 17 18 20 21 22 23 24 25 26 28 29 30 31
-            // neg, square, sqrt, abs, recip, exp
-            160 161 162 163 164 165 166 167 168 169 170 171)
-    };
-    (@ $code:expr, $layout:ident, $body:block, $frame:block, $($common:literal)*) => {
-        match $code {
-            $($common => {
-                let $layout = const { Layout::of($common).unwrap() };
+    ($code:ident, |$layout:ident| $body:block else $frame:block) => {
+        if $code < 32 {
+            branch!($code, [16 8 4 2 1], CODE = 0 => {
+                let $layout = const { Layout::of(CODE).unwrap() };
                 $body
-            })*
-            code => match Layout::of(code) {
-                Some($layout) => $body,
-                None => $frame,
-            },
+            })
+        } else if $code & !7 == FIRST_UNARY_CODE {
+            branch!($code, [4 2 1], CODE = FIRST_UNARY_CODE => {
+                let $layout = const { Layout::of(CODE).unwrap() };
+                $body
+            })
+        } else if let Some($layout) = Layout::of($code) {
+            $body
+        } else {
+            $frame
         }
     };
 }
-const _: () = assert!(FIRST_UNARY_CODE == 160);
 
 impl<'a> Records<'a> {
     /// The id of the first record left.
@@ -97,6 +95,20 @@ impl<'a> Records<'a> {
     /// One past the id of the last record left.
     pub(crate) fn end_id(&self) -> u64 {
         self.0.end_id
+    }
+
+    /// The records left.
+    pub(crate) fn rest(&self) -> &Chunk<'a> {
+        &self.0
+    }
+
+    /// Passes over the last `steps` operations, which have `bytes` of data.
+    #[inline(always)]
+    pub(crate) fn skip_back(&mut self, steps: usize, bytes: usize) {
+        let chunk = &mut self.0;
+        chunk.codes = &chunk.codes[..chunk.codes.len() - steps];
+        chunk.data = &chunk.data[bytes..];
+        chunk.end_id -= steps as u64;
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -101,6 +101,17 @@ impl Layout {
         TABLE[code as usize]
     }
 
+    /// Where in the data the offset of the operand at `side` is, if it has one.
+    pub fn offset_position(self, side: usize) -> Option<usize> {
+        (self.sources[side] == Offset).then(|| if side == 1 && self.sources[0] == Offset { 4 } else { 0 })
+    }
+
+    /// Where in the data the constant operand is, if there is one.
+    pub fn constant_position(self) -> Option<usize> {
+        let side = self.sources.iter().position(|&source| source == Constant)?;
+        Some(usize::from(self.size) - 8 * (self.kept >> side).count_ones() as usize)
+    }
+
     /// Fills `data`, which is `size` bytes long.
     #[inline(always)]
     pub fn write(self, data: &mut [u8], offsets: [u32; 2], values: [f64; 3]) {

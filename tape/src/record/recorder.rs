@@ -59,8 +59,11 @@ impl Recorder {
             paused: Cell::new(false),
             tape: RefCell::new(Tape::empty()),
         });
-        LIVE.with_borrow_mut(|live| live.push(recorder.clone()));
-        Writer::make_current(Some(&recorder.writer));
+        LIVE.with_borrow_mut(|live| {
+            live.last().inspect(|outer| outer.writer.set_current(false));
+            live.push(recorder.clone());
+        });
+        recorder.writer.set_current(true);
         recorder
     }
 
@@ -71,7 +74,8 @@ impl Recorder {
             if let Some(position) = live.iter().rposition(|other| Rc::ptr_eq(other, self)) {
                 live.remove(position);
                 ids::release(self.writer.last());
-                Writer::make_current(live.last().map(|recorder| &recorder.writer));
+                self.writer.set_current(false);
+                live.last().inspect(|outer| outer.writer.set_current(true));
             }
         });
     }
@@ -146,7 +150,7 @@ impl Recorder {
 
     fn switch(&self, buffer: Buffer) {
         let floor = self.writer.last().saturating_sub(LOOK_BACK).max(self.start);
-        let chunk = self.writer.switch(buffer, floor, self.start);
+        let chunk = self.writer.switch(buffer, floor);
         if chunk.records > 0 {
             self.tape.borrow_mut().push_chunk(chunk);
         }

@@ -1,46 +1,19 @@
 //! Something for each id of a tape, allocated in blocks on first touch.
 
-use std::any::Any;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
 use bytemuck::Pod;
 
+use super::block::{BLOCK, Block};
 use super::{Frame, FrameKind, Records};
 use crate::{Result, Tape};
 
-const BLOCK_SHIFT: u32 = 13;
-pub(crate) const BLOCK: usize = 1 << BLOCK_SHIFT;
+/// A store of more blocks than this takes them from huge pages.
+const FEW_BLOCKS: usize = 16;
 
-type Block<T> = Box<[Cell<T>; BLOCK]>;
-
-thread_local! {
-    /// Zeroed blocks left by earlier walks: one `Vec<Block<T>>` for each `T`.
-    static SPARE: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
-}
-
-fn with_spare<T: Pod, R>(work: impl FnOnce(&mut Vec<Block<T>>) -> R) -> R {
-    SPARE.with_borrow_mut(|types| {
-        if let Some(blocks) = types.iter_mut().find_map(|blocks| blocks.downcast_mut()) {
-            return work(blocks);
-        }
-        let mut blocks = Vec::new();
-        let result = work(&mut blocks);
-        types.push(Box::new(blocks));
-        result
-    })
-}
-
-pub(crate) fn release() {
-    SPARE.take();
-}
-
-#[cold]
-fn zeroed_block<T: Pod>() -> Block<T> {
-    with_spare(Vec::pop).unwrap_or_else(|| {
-        vec![Cell::new(T::zeroed()); BLOCK].try_into().unwrap_or_else(|_| unreachable!("the length is BLOCK"))
-    })
-}
+/// Half a megabyte of adjoints.
+const BLOCKS_AHEAD: u64 = 8;
 
 /// A `T` for each id, zero until set.
 pub(crate) struct Store<T> {
@@ -53,7 +26,7 @@ pub(crate) struct Slots<'a, T>(&'a [OnceCell<Block<T>>]);
 
 impl<T: Pod> Store<T> {
     pub fn new(end_id: u64) -> Self {
-        Store { blocks: (0..=end_id >> BLOCK_SHIFT).map(|_| OnceCell::new()).collect() }
+        Store { blocks: (0..=end_id / BLOCK as u64).map(|_| OnceCell::new()).collect() }
     }
 
     #[inline(always)]
@@ -90,9 +63,7 @@ impl<T: Pod> Store<T> {
     fn recycle_from(&mut self, id: u64) {
         let keep = id.div_ceil(BLOCK as u64) as usize;
         if keep < self.blocks.len() {
-            with_spare(|spare| {
-                spare.extend(self.blocks.drain(keep..).rev().filter_map(OnceCell::into_inner))
-            });
+            Block::recycle(self.blocks.drain(keep..).rev().filter_map(OnceCell::into_inner));
         }
     }
 }
@@ -101,7 +72,14 @@ impl<'a, T: Pod> Slots<'a, T> {
     /// The block that holds `id`.
     #[inline(always)]
     pub fn block(self, id: u64) -> &'a [Cell<T>; BLOCK] {
-        self.0[(id >> BLOCK_SHIFT) as usize].get_or_init(zeroed_block)
+        self.0[(id / BLOCK as u64) as usize].get_or_init(|| Block::zeroed(self.0.len() > FEW_BLOCKS))
+    }
+
+    /// A block that a backward walk will soon reach from `id`, to be prefetched: uses of values that
+    /// lie a little way back would otherwise each wait for main memory.
+    pub fn block_ahead(self, id: u64) -> &'a [Cell<T>; BLOCK] {
+        let ahead = self.0[(id / BLOCK as u64).saturating_sub(BLOCKS_AHEAD) as usize].get();
+        ahead.map_or_else(|| self.block(id), |block| block)
     }
 
     #[inline(always)]

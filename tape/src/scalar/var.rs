@@ -72,11 +72,19 @@ impl Var {
     pub(super) fn binary<const OP: u8>(self, other: Var) -> Var {
         let op = const { Op::ALL[OP as usize] };
         let value = op.value(self.value, other.value);
-        let id = match cursor::binary(op, [self.id, other.id], [self.value, other.value, value]) {
-            Some(id) => id,
-            None if self.id | other.id == 0 => 0,
-            None => mixed::<OP>(self, other, value),
-        };
+        let id = cursor::binary(
+            op,
+            [self.id, other.id],
+            [self.value, other.value, value],
+            #[inline(always)]
+            || {
+                if self.id | other.id == 0 {
+                    0
+                } else {
+                    mixed::<OP>(self.id, other.id, self.value, other.value, value)
+                }
+            },
+        );
         Var { value, id }
     }
 
@@ -89,31 +97,49 @@ impl Var {
 
 #[inline(always)]
 fn single<const SIDE: usize>(op: Op, id: u64, values: [f64; 3]) -> u64 {
-    match cursor::single::<SIDE>(op, id, values) {
-        Some(id) => id,
-        None if id == 0 => 0,
-        None if SIDE == 0 => declined(op, id, 0, values[0], values[1], values[2]),
-        None => declined(op, 0, id, values[0], values[1], values[2]),
-    }
+    let [a, b, result] = values;
+    let [a_id, b_id] = if SIDE == 0 { [id, 0] } else { [0, id] };
+    cursor::single::<SIDE>(
+        op,
+        id,
+        values,
+        #[inline(always)]
+        || if id == 0 { 0 } else { declined(op, a_id, b_id, a, b, result) },
+    )
 }
 
-/// Keeps the forms with a constant `Var` out of users' loops, yet quick.
-#[cold]
-#[inline(never)]
-fn mixed<const OP: u8>(a: Var, b: Var, result: f64) -> u64 {
-    let (op, values) = (const { Op::ALL[OP as usize] }, [a.value, b.value, result]);
-    match (a.id, b.id) {
-        (id, 0) => single::<0>(op, id, values),
-        (0, id) => single::<1>(op, id, values),
-        _ => declined(op, a.id, b.id, a.value, b.value, result),
-    }
+/// Defines functions that leave most registers alone. In the usual x86-64 convention a call clobbers every
+/// floating-point register, so even one that is never made has the user's loop keep its values in memory.
+macro_rules! out_of_line {
+    ($($(#[$doc:meta])* fn $name:ident $(<const $op:ident: u8>)? ($($parameters:tt)*) -> u64 $body:block)*) => {$(
+        $(#[$doc])*
+        #[cold]
+        #[inline(never)]
+        #[cfg(target_arch = "x86_64")]
+        extern "win64-unwind" fn $name $(<const $op: u8>)? ($($parameters)*) -> u64 $body
+
+        #[cold]
+        #[inline(never)]
+        #[cfg(not(target_arch = "x86_64"))]
+        fn $name $(<const $op: u8>)? ($($parameters)*) -> u64 $body
+    )*};
 }
 
-/// Takes scalars, which stay in registers where arrays would be built on the caller's stack.
-#[cold]
-#[inline(never)]
-fn declined(op: Op, a_id: u64, b_id: u64, a: f64, b: f64, result: f64) -> u64 {
-    recorder::record(op, [a_id, b_id], [a, b, result])
+out_of_line! {
+    /// Keeps the forms with a constant `Var` out of users' loops, yet quick.
+    fn mixed<const OP: u8>(a_id: u64, b_id: u64, a: f64, b: f64, result: f64) -> u64 {
+        let op = const { Op::ALL[OP as usize] };
+        match (a_id, b_id) {
+            (id, 0) => single::<0>(op, id, [a, b, result]),
+            (0, id) => single::<1>(op, id, [a, b, result]),
+            _ => declined(op, a_id, b_id, a, b, result),
+        }
+    }
+
+    /// Takes scalars, which stay in registers where arrays would be built on the caller's stack.
+    fn declined(op: Op, a_id: u64, b_id: u64, a: f64, b: f64, result: f64) -> u64 {
+        recorder::record(op, [a_id, b_id], [a, b, result])
+    }
 }
 
 impl From<f64> for Var {

@@ -3,8 +3,9 @@
 use super::numbers::{Numbers, add};
 use super::rule::Pull;
 use crate::external::{Flow, Pass, Port, within_pass};
+use crate::record::block::{BLOCK, prefetch};
 use crate::record::code::Source;
-use crate::record::store::{BLOCK, Store};
+use crate::record::store::Store;
 use crate::record::{Frame, FrameKind, Records};
 use crate::{Error, Result, Tape};
 
@@ -45,14 +46,16 @@ fn pull_steps<const W: usize, const KEEP: bool>(
     rule: impl Pull<W>,
 ) {
     let last = records.end_id() - 1;
-    let block = slots.block(last);
+    let (block, ahead) = (slots.block(last), slots.block_ahead(last));
     // What the latest step owes the one before it stays in a register.
-    let mut carry = [0.0; W];
+    let zero: [f64; W] = std::array::from_fn(|_| 0.0);
+    let mut carry = zero;
     records.steps_back(
         last - last % BLOCK as u64,
         #[inline(always)]
         |step| {
             let slot = &block[step.id as usize % BLOCK];
+            prefetch(&ahead[step.id as usize % BLOCK]);
             let adjoint = add(slot.get(), carry);
             slot.set(if KEEP { adjoint } else { [0.0; W] });
             let [to_a, to_b] = rule.pull(&step, adjoint);
@@ -61,7 +64,7 @@ fn pull_steps<const W: usize, const KEEP: bool>(
                 (Source::Previous, Source::Previous) => add(to_a, to_b),
                 (Source::Previous, _) => to_a,
                 (_, Source::Previous) => to_b,
-                _ => [0.0; W],
+                _ => zero,
             };
             if a == Source::Offset {
                 slots.add(step.ids[0], to_a);

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::graph::{Expression, Graph};
+use crate::compile::run::{Instruction, can_fuse};
 use crate::op::Op;
 
 /// Where an instruction finds a number for each lane.
@@ -20,43 +21,6 @@ pub(crate) enum Place {
     Register(usize),
 }
 
-/// Each `u16` but `input` indexes the code's places.
-#[derive(Clone, Copy)]
-pub(crate) enum Instruction {
-    /// Makes an input readable at `to`, through the register `spare` if it has to be gathered.
-    Load {
-        input: u16,
-        to: u16,
-        spare: u16,
-    },
-    Apply {
-        op: Op,
-        to: u16,
-        a: u16,
-        b: u16,
-    },
-    /// `outer(inner(a, b), c)`, or `outer(c, inner(a, b))` if `swapped`, in one loop.
-    Fused {
-        inner: Op,
-        outer: Op,
-        swapped: bool,
-        to: u16,
-        a: u16,
-        b: u16,
-        c: u16,
-    },
-    /// A guard fails unless this is zero.
-    Check {
-        a: u16,
-    },
-    /// Adds to, or subtracts from, an input's adjoints.
-    Scatter {
-        input: u16,
-        a: u16,
-        negative: bool,
-    },
-}
-
 /// What is to be done with an expression's value.
 #[derive(Clone, Copy)]
 pub(super) enum Goal {
@@ -69,10 +33,6 @@ pub(crate) struct Code {
     pub instructions: Vec<Instruction>,
     pub places: Vec<Place>,
     pub registers: usize,
-}
-
-fn can_fuse(op: Op) -> bool {
-    matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Chain)
 }
 
 struct Emitter<'a> {
@@ -150,11 +110,11 @@ impl Emitter<'_> {
         let instruction = match fused.map(|side| (side, self.graph.get(operands[side]))) {
             Some((side, Expression::Apply(inner, [a, b]))) => {
                 let ([a, b, c], to) = self.connect([a, b, operands[1 - side]], node, column);
-                Instruction::Fused { inner, outer: op, swapped: side == 1 && op == Op::Sub, to, a, b, c }
+                Instruction::fused(inner, op, side, to, [a, b, c])
             }
             _ => {
                 let ([a, b], to) = self.connect(operands, node, column);
-                Instruction::Apply { op, to, a, b }
+                Instruction::apply(op, to, [a, b])
             }
         };
         self.instructions.push(instruction);
@@ -182,10 +142,10 @@ impl Emitter<'_> {
         let a = self.read(node);
         let instruction = match goal {
             Goal::Store(column) => {
-                Instruction::Apply { op: Op::StopGradient, to: self.index(Place::Column(column)), a, b: a }
+                Instruction::apply(Op::StopGradient, self.index(Place::Column(column)), [a, a])
             }
-            Goal::Check => Instruction::Check { a },
-            Goal::Scatter { input, negative } => Instruction::Scatter { input: input as u16, a, negative },
+            Goal::Check => Instruction::check(a),
+            Goal::Scatter { input, negative } => Instruction::scatter(input as u16, a, negative),
         };
         self.instructions.push(instruction);
         self.done_with(node);
@@ -196,11 +156,7 @@ impl Emitter<'_> {
             self.homes[node] = Some(place);
             if let Place::Input(input) = place {
                 let spare = self.register_for(node);
-                let load = Instruction::Load {
-                    input: input as u16,
-                    to: self.index(place),
-                    spare: self.index(spare),
-                };
+                let load = Instruction::load(input as u16, self.index(place), self.index(spare));
                 self.instructions.push(load);
             }
         }

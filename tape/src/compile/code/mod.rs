@@ -6,7 +6,7 @@ mod graph;
 use std::cell::RefCell;
 
 use emit::Goal;
-pub(super) use emit::{Code, Instruction, Place};
+pub(super) use emit::{Code, Place};
 use graph::{Graph, Symbol};
 
 use super::plan::{Kernel, Ref, Role};

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::Plan;
 use super::kernel::{Entry, Kernel, Node};
+use super::list::List;
 use crate::op::Op;
 
 /// A longer sum is a loop over its terms, and a shorter one a kernel like any other.
@@ -15,7 +16,7 @@ const LONGEST_KERNEL_SUM: usize = 24;
 pub(crate) struct Constants {
     pub first: f64,
     /// Empty while all equal the first.
-    pub all: Vec<f64>,
+    pub all: List<f64>,
 }
 
 impl Constants {
@@ -26,7 +27,7 @@ impl Constants {
         } else if lane == 0 {
             self.first = value;
         } else if value.to_bits() != self.first.to_bits() {
-            self.all = vec![self.first; lane];
+            self.all.grow(lane).fill(self.first);
             self.all.push(value);
         }
     }
@@ -37,11 +38,19 @@ pub(crate) struct Batch {
     pub height: u32,
     pub kernel: usize,
     pub lanes: usize,
-    /// For each lane, the ids of its inputs.
-    pub inputs: Vec<u32>,
-    /// For each lane, the ids of its outputs.
-    pub outputs: Vec<u32>,
+    /// For each lane, the ids of its inputs and then of its outputs.
+    pub rows: List<u32>,
     pub constants: Vec<Constants>,
+}
+
+impl Batch {
+    /// Adds a lane with these constants, and returns its row of `width` ids for the caller to set.
+    #[inline(always)]
+    pub(super) fn add_lane(&mut self, width: usize, constants: impl Iterator<Item = f64>) -> &mut [u32] {
+        self.constants.iter_mut().zip(constants).for_each(|(column, value)| column.push(self.lanes, value));
+        self.lanes += 1;
+        self.rows.grow(width)
+    }
 }
 
 /// A long sum.
@@ -56,7 +65,7 @@ pub(crate) struct Sum {
 pub(crate) struct Sums {
     pub height: u32,
     pub sums: Vec<Sum>,
-    pub terms: Vec<u32>,
+    pub terms: List<u32>,
     pub signs: Constants,
 }
 
@@ -105,41 +114,40 @@ impl Batcher {
         self.plan
     }
 
+    /// Returns the group's kernel, unless it is a long sum.
     #[inline]
-    pub fn add(&mut self, entries: &[Entry], height: u32, is_sum: bool) {
+    pub fn add(&mut self, entries: &[Entry], height: u32, is_sum: bool) -> Option<usize> {
         if is_sum && entries.len() > LONGEST_KERNEL_SUM {
-            return self
-                .sums
-                .entry(height)
-                .or_insert_with(|| Sums { height, ..Sums::default() })
-                .add(entries);
+            self.sums.entry(height).or_insert_with(|| Sums { height, ..Sums::default() }).add(entries);
+            return None;
         }
-        let index = self.kernel_of(entries);
-        let kernel = &self.plan.kernels[index as usize];
-        let latest = &mut self.latest[index as usize];
-        if latest.0 != height {
-            let batch = *self.batches.entry((index, height)).or_insert_with(|| {
-                let constants = kernel.constants.iter().map(|_| Constants::default()).collect();
-                let (inputs, outputs) = Default::default();
-                self.plan.batches.push(Batch {
-                    height,
-                    kernel: index as usize,
-                    lanes: 0,
-                    inputs,
-                    outputs,
-                    constants,
-                });
-                self.plan.batches.len() - 1
-            });
-            *latest = (height, batch);
-        }
-        let batch = &mut self.plan.batches[latest.1];
-        batch.inputs.extend_from_slice(&self.ids[1 + entries.len()..]);
-        batch.outputs.extend(kernel.outputs.iter().map(|&node| entries[usize::from(node)].id));
-        for (column, &node) in batch.constants.iter_mut().zip(&kernel.constants) {
-            column.push(batch.lanes, entries[usize::from(node)].constant);
-        }
-        batch.lanes += 1;
+        let index = self.kernel_of(entries) as usize;
+        let batch = self.batch_of(index, height);
+        let (kernel, inputs) = (&self.plan.kernels[index], &self.ids[1 + entries.len()..]);
+        let entry = |&node: &u16| &entries[usize::from(node)];
+        let constants = kernel.constants.iter().map(|node| entry(node).constant);
+        let row = self.plan.batches[batch].add_lane(inputs.len() + kernel.outputs.len(), constants);
+        let (input_row, output_row) = row.split_at_mut(inputs.len());
+        input_row.copy_from_slice(inputs);
+        output_row.iter_mut().zip(&kernel.outputs).for_each(|(id, node)| *id = entry(node).id);
+        Some(index)
+    }
+
+    #[inline(always)]
+    pub fn batch_of(&mut self, kernel: usize, height: u32) -> usize {
+        let (latest, batch) = self.latest[kernel];
+        if latest == height { batch } else { self.find_batch(kernel, height) }
+    }
+
+    fn find_batch(&mut self, kernel: usize, height: u32) -> usize {
+        let batch = *self.batches.entry((kernel as u32, height)).or_insert_with(|| {
+            let constants =
+                self.plan.kernels[kernel].constants.iter().map(|_| Constants::default()).collect();
+            self.plan.batches.push(Batch { height, kernel, lanes: 0, rows: List::default(), constants });
+            self.plan.batches.len() - 1
+        });
+        self.latest[kernel] = (height, batch);
+        batch
     }
 
     /// Also leaves the ids of the group's inputs at the end of `self.ids`.

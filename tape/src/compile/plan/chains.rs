@@ -5,7 +5,8 @@
 
 use super::{Bits, NEAR};
 use crate::op::Op;
-use crate::record::store::{BLOCK, Store};
+use crate::record::block::BLOCK;
+use crate::record::store::Store;
 use crate::record::{FrameKind, Operand, Run};
 use crate::{Result, Tape};
 

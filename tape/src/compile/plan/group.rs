@@ -7,22 +7,16 @@
 use super::batch::Batcher;
 use super::chains::{Chains, is_addition};
 use super::kernel::{Entry, Role};
-use super::{Bits, Call, NEAR, Plan};
+use super::state::{GROUP, both_demands, demand, supply};
+use super::{Call, NEAR, Plan};
 use crate::op::Op;
-use crate::record::store::{BLOCK, Slots, Store};
-use crate::record::{Frame, FrameKind, Operand, Run};
-use crate::{Error, Result, Tape};
+use crate::record::store::Slots;
+use crate::record::{Frame, FrameKind, Operand, Run, Step};
 
 /// Groups stop merging at this size, so that a loop whose turns share values is still cut into pieces.
 const MERGE_LIMIT: usize = 256;
 /// Groups stop growing at this size.
 const SIZE_LIMIT: usize = 1024;
-
-/// An id's state is 0 if it has no user; `GROUP | index` if all its users are near and in that group; and
-/// otherwise twice its highest user's height, plus `KEEP` unless all its users are sums of that height.
-const GROUP: u32 = 1 << 31;
-const KEEP: u32 = 1;
-const MAX_HEIGHT: u32 = 1 << 29;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -49,93 +43,72 @@ impl Group {
     /// The state of a stored value that only this group uses.
     #[inline(always)]
     fn demand(&self) -> u32 {
-        self.height << 1 | if self.kind == Kind::Sum { 0 } else { KEEP }
+        demand(self.height, self.kind == Kind::Sum)
     }
 }
 
-#[inline(always)]
-fn both_demands(a: u32, b: u32) -> u32 {
-    if a == b || a == 0 { b } else { a.max(b) | KEEP }
-}
-
-struct Grouper<'a> {
-    chains: &'a Chains,
+pub(super) struct Grouper<'a> {
+    pub chains: &'a Chains,
     groups: Vec<Group>,
     free: Vec<u32>,
     /// The least height above the external record that comes next on the tape.
-    floor: u32,
-    highest: u32,
-    batcher: Batcher,
+    pub floor: u32,
+    pub highest: u32,
+    pub batcher: Batcher,
+    /// How many groups are incomplete, sums aside.
+    pub open: usize,
+    /// The kernel and operations of the latest group to be completed, sums aside.
+    pub latest: (usize, Vec<Entry>),
 }
 
-pub(super) fn group(tape: &Tape, chains: &Chains) -> Result<Plan> {
-    let batcher = Batcher::new(Plan { stored: Bits::new(tape.end_id), ..Plan::default() });
-    let mut grouper = Grouper { chains, groups: Vec::new(), free: Vec::new(), floor: 1, highest: 0, batcher };
-    Store::<u32>::new(tape.end_id).walk_back(tape, true, |records, states| {
-        if grouper.highest > MAX_HEIGHT {
-            return Err(Error::NotCompilable("it is one long chain of dependent steps"));
-        }
-        if let Some(frame) = records.frame_back() {
-            grouper.frame(&frame, states);
-            return Ok(());
-        }
-        let last = records.end_id() - 1;
-        let block = states.block(last);
-        records.steps_back(
-            last - last % BLOCK as u64,
-            #[inline(always)]
-            |step| {
-                let state = block[step.id as usize % BLOCK].take();
-                if state != 0 || step.op() == Op::Guard {
-                    let operands = step.ids.map(|id| id as u32);
-                    let constant = step.values[usize::from(step.is_active(0))];
-                    let entry =
-                        Entry { id: step.id as u32, operands, op: step.op(), role: Role::Inner, constant };
-                    grouper.step(entry, [step.is_active(0), step.is_active(1)], state, states);
-                }
-            },
-        );
-        Ok(())
-    })?;
-    Ok(grouper.batcher.finish())
-}
+impl<'a> Grouper<'a> {
+    pub fn new(chains: &'a Chains, plan: Plan) -> Self {
+        let (groups, free, latest) = Default::default();
+        Grouper { chains, groups, free, floor: 1, highest: 0, batcher: Batcher::new(plan), open: 0, latest }
+    }
 
-impl Grouper<'_> {
+    /// Places an operation, whose state has been taken from its slot.
     #[inline(always)]
-    fn step(&mut self, mut entry: Entry, active: [bool; 2], state: u32, states: Slots<'_, u32>) {
-        // The operation holds a pointer to its group until its operands have theirs.
-        let mut own = state & !GROUP;
-        if state & GROUP == 0 || !self.joins(own, &entry) {
-            (own, entry.role) = self.start(state, entry.id, entry.op);
+    pub fn visit(&mut self, step: &Step, state: u32, states: Slots<'_, u32>) {
+        if state != 0 || step.op() == Op::Guard {
+            let (operands, constant) =
+                (step.ids.map(|id| id as u32), step.values[usize::from(step.is_active(0))]);
+            let entry = Entry { id: step.id as u32, operands, op: step.op(), role: Role::Inner, constant };
+            if self.is_link(state) {
+                self.add_link(entry, state & !GROUP, states);
+            } else {
+                self.step(entry, state, states);
+            }
         }
+    }
+
+    /// Whether this is the state of an addition within a sum.
+    #[inline(always)]
+    pub fn is_link(&self, state: u32) -> bool {
+        state & GROUP != 0 && self.groups[(state & !GROUP) as usize].kind == Kind::Sum
+    }
+
+    #[inline(never)]
+    fn step(&mut self, mut entry: Entry, state: u32, states: Slots<'_, u32>) {
+        // The operation holds a pointer to its group until its operands have theirs.
+        let mut own;
+        (own, entry.role) = self.group_for(state, entry.id, entry.op);
         let group = &mut self.groups[own as usize];
+        if group.kind == Kind::Sum {
+            return self.add_link(entry, own, states);
+        }
         group.entries.push(entry);
-        if is_addition(entry.op) && group.kind == Kind::Sum {
-            self.use_terms(own, entry.op, entry.operands, states);
-        } else {
-            for side in [0, 1] {
-                if active[side] {
-                    own = self.use_operand(own, entry.operands[side], entry.id, states);
-                }
+        for id in entry.operands {
+            if id != 0 {
+                own = self.use_operand(own, id, entry.id, states);
             }
         }
         self.release(own);
     }
 
-    /// The common case of [`start`](Self::start), in which nothing is to be decided.
-    #[inline(always)]
-    fn joins(&self, index: u32, entry: &Entry) -> bool {
-        let group = &self.groups[index as usize];
-        group.parent == index
-            && (group.kind == Kind::Sum
-                || (group.height >= self.floor
-                    && group.last_id - entry.id <= NEAR
-                    && !(is_addition(entry.op) && self.chains.ends.contains(entry.id))))
-    }
-
     /// Finds or starts the group of an operation in this state.
-    #[inline(never)]
-    fn start(&mut self, mut state: u32, id: u32, op: Op) -> (u32, Role) {
+    #[inline(always)]
+    fn group_for(&mut self, mut state: u32, id: u32, op: Op) -> (u32, Role) {
         let mut is_sum = is_addition(op) && self.chains.ends.contains(id);
         if state & GROUP != 0 {
             let index = self.follow(state & !GROUP);
@@ -147,17 +120,14 @@ impl Grouper<'_> {
             }
             state = self.settle(GROUP | index);
         }
-        let height = self.floor.max((state >> 1) + 1);
+        let (height, role) = supply(state, self.floor);
         self.highest = self.highest.max(height);
+        self.open += usize::from(!is_sum);
         let (role, kind) = if op == Op::Guard {
             (Role::Check, Kind::Floating)
         } else {
             self.batcher.plan.stored.insert(id);
-            let is_transient = state & KEEP == 0 && height == (state >> 1) + 1;
-            (
-                if is_transient { Role::Transient } else { Role::Kept },
-                if is_sum { Kind::Sum } else { Kind::Plain },
-            )
+            (role, if is_sum { Kind::Sum } else { Kind::Plain })
         };
         let index = self.free.pop().unwrap_or_else(|| {
             self.groups.push(Group {
@@ -185,7 +155,7 @@ impl Grouper<'_> {
             slot.set(GROUP | own);
             group.pointers += 1;
         } else if state & GROUP == 0 {
-            slot.set(both_demands(state, group.height << 1 | KEEP));
+            slot.set(both_demands(state, group.demand()));
             // Its height now counts.
             group.kind = Kind::Plain;
         } else if state != GROUP | own {
@@ -204,16 +174,13 @@ impl Grouper<'_> {
         };
         let is_level =
             this.height == that.height || (this.kind == Kind::Floating && this.height < that.height);
-        if is_near
-            && is_level
-            && this.kind != Kind::Sum
-            && this.entries.len() + that.entries.len() <= MERGE_LIMIT
-        {
+        if is_near && is_level && this.entries.len() + that.entries.len() <= MERGE_LIMIT {
             that.entries.append(&mut this.entries);
             that.last_id = that.last_id.max(this.last_id);
             that.kind = Kind::Plain;
             that.pointers += 1;
             this.parent = other;
+            self.open -= 1;
             return self.follow(own);
         }
         slot.set(both_demands(that.demand(), this.demand()));
@@ -226,26 +193,29 @@ impl Grouper<'_> {
         own
     }
 
-    /// An addition of a sum passes the group on along its chain, and has its other operands stored.
-    #[inline(never)]
-    fn use_terms(&mut self, own: u32, op: Op, operands: [u32; 2], states: Slots<'_, u32>) {
-        let is_link = |side: usize| !operands.contains(&0) && self.chains.links.contains(operands[side]);
-        let link = if is_link(0) { Some(0) } else { (op == Op::Add && is_link(1)).then_some(1) };
-        for (side, id) in operands.into_iter().enumerate().filter(|&(_, id)| id != 0) {
-            if link == Some(side) {
-                states.at(id.into()).set(GROUP | own);
-                self.groups[own as usize].pointers += 1;
-            } else {
-                self.store(id, self.groups[own as usize].demand(), states);
-            }
-        }
+    /// An addition of a sum passes its pointer on along the chain, and has its other operands stored.
+    #[inline(always)]
+    fn add_link(&mut self, entry: Entry, own: u32, states: Slots<'_, u32>) {
+        let group = &mut self.groups[own as usize];
+        group.entries.push(entry);
+        let ([a, b], demand, links) = (entry.operands, group.demand(), &self.chains.links);
+        let (link, term) = if b != 0 && links.contains(a) {
+            (a, b)
+        } else if a != 0 && entry.op == Op::Add && links.contains(b) {
+            (b, a)
+        } else {
+            entry.operands.into_iter().filter(|&id| id != 0).for_each(|id| self.store(id, demand, states));
+            return self.release(own);
+        };
+        states.at(link.into()).set(GROUP | own);
+        self.store(term, demand, states);
     }
 
     /// Has the value `id` stored, for a user with this demand.
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, id: u32, demand: u32, states: Slots<'_, u32>) {
         let slot = states.at(id.into());
-        let before = self.settle(slot.get());
+        let before = if slot.get() & GROUP == 0 { slot.get() } else { self.settle(slot.get()) };
         slot.set(both_demands(before, demand));
     }
 
@@ -293,7 +263,12 @@ impl Grouper<'_> {
         self.free.push(index);
         let group = &mut self.groups[index as usize];
         if group.parent == index {
-            self.batcher.add(&group.entries, group.height, group.kind == Kind::Sum);
+            let kernel = self.batcher.add(&group.entries, group.height, group.kind == Kind::Sum);
+            if let Some(kernel) = kernel.filter(|_| group.kind != Kind::Sum) {
+                self.open -= 1;
+                self.latest.0 = kernel;
+                std::mem::swap(&mut self.latest.1, &mut group.entries);
+            }
             group.entries.clear();
         } else {
             let parent = group.parent;
@@ -301,7 +276,7 @@ impl Grouper<'_> {
         }
     }
 
-    fn frame(&mut self, frame: &Frame<'_>, states: Slots<'_, u32>) {
+    pub fn frame(&mut self, frame: &Frame<'_>, states: Slots<'_, u32>) {
         let results = frame.id as u32..(frame.id + frame.results) as u32;
         match frame.kind {
             FrameKind::Enter | FrameKind::Leave | FrameKind::Gap => return,
@@ -311,7 +286,7 @@ impl Grouper<'_> {
                     let operands = [id as u32, 0];
                     let entry =
                         Entry { id: results.start, operands, op: Op::Add, role: Role::Inner, constant: -0.0 };
-                    self.step(entry, [true, false], state, states);
+                    self.step(entry, state, states);
                 }
                 return;
             }
@@ -335,7 +310,7 @@ impl Grouper<'_> {
         }
         for operand in frame.runs().flat_map(Run::operands) {
             if let Operand::Active(id) = operand {
-                self.store(id as u32, self.highest << 1 | KEEP, states);
+                self.store(id as u32, demand(self.highest, false), states);
             }
         }
     }

@@ -8,12 +8,17 @@ mod bits;
 mod chains;
 mod group;
 mod kernel;
+mod list;
+mod state;
+mod template;
+mod walk;
 
 use std::rc::Rc;
 
 pub(super) use batch::{Batch, Constants, Sums};
 pub(super) use bits::Bits;
 pub(super) use kernel::{Kernel, Ref, Role};
+pub(super) use list::List;
 
 use crate::external::External;
 use crate::record::Run;
@@ -56,7 +61,7 @@ impl Plan {
         if tape.end_id > u64::from(u32::MAX) {
             return Err(Error::NotCompilable("it has more than 2^32 values"));
         }
-        let plan = group::group(tape, &chains::find(tape)?)?;
+        let plan = walk::plan(tape, &chains::find(tape)?)?;
         Ok(Plan { externals: tape.externals.clone(), ..plan })
     }
 

@@ -5,14 +5,15 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use multiversion::multiversion;
+use smallvec::SmallVec;
 
 use super::Memory;
 use super::column::Column;
 use super::vector::{self, Lanes, Vector, WIDTH};
-use crate::compile::code::{Code, Instruction, KernelCode, Place};
+use crate::compile::code::{Code, KernelCode, Place};
 
 /// The most lanes in a block.
-const MAX_BLOCK: usize = 512;
+const MAX_BLOCK: usize = 256;
 /// Blocks shrink, down to this, until their registers fit in `REGISTER_BUDGET` numbers.
 const MIN_BLOCK: usize = 128;
 const REGISTER_BUDGET: usize = 3072;
@@ -62,64 +63,40 @@ fn execute<'a>(batch: &'a Kernels, code: &Code, spent: &[usize], memory: &Memory
     let block = block_of(code);
     let (registers, uniforms) =
         memory.scratch.as_chunks::<WIDTH>().0.split_at(code.registers * block / WIDTH);
-    let mut places: Vec<Lanes<'a>> = Vec::with_capacity(code.places.len());
-    for (place, uniform) in code.places.iter().zip(uniforms) {
-        match *place {
-            Place::Literal(bits) => vector::fill(uniform, f64::from_bits(bits)),
-            Place::Constant(column) => {
-                if let Constants::Uniform(value) = batch.constants[column] {
-                    vector::fill(uniform, value);
-                }
-            }
-            _ => {}
-        }
+    let column =
+        |of: &'a [Cell<f64>], start: usize| of[start..][..batch.lanes.next_multiple_of(WIDTH)].as_chunks().0;
+    // The places that move on with each block.
+    let mut streams: SmallVec<[(usize, Lanes<'a>); 16]> = SmallVec::new();
+    let mut places: SmallVec<[Lanes<'a>; 64]> = SmallVec::with_capacity(code.places.len());
+    for (index, (place, uniform)) in code.places.iter().zip(uniforms).enumerate() {
         places.push(std::slice::from_ref(uniform));
+        match *place {
+            Place::Register(register) => {
+                places[index] = &registers[register * block / WIDTH..][..block / WIDTH]
+            }
+            Place::Column(output) => streams.push((index, column(memory.values, batch.columns[output]))),
+            Place::Seed(output) => streams.push((index, column(memory.adjoints, batch.columns[output]))),
+            Place::Constant(constant) => match &batch.constants[constant] {
+                Constants::Uniform(value) => vector::fill(uniform, *value),
+                Constants::Varying(all) => streams.push((index, all)),
+            },
+            Place::Literal(bits) => vector::fill(uniform, f64::from_bits(bits)),
+            Place::Input(_) => {}
+        }
     }
+    let mut inputs: SmallVec<[_; 16]> = batch.inputs.iter().map(Column::reader).collect();
+    let (places, inputs) = (&mut places[..], &mut inputs[..]);
     let mut held = true;
     for lanes in blocks(batch.lanes, block) {
-        let vectors = lanes.len().div_ceil(WIDTH);
-        let column =
-            |of: &'a [Cell<f64>], start: usize| of[start + lanes.start..][..vectors * WIDTH].as_chunks().0;
-        for (view, place) in places.iter_mut().zip(&code.places) {
-            match *place {
-                Place::Register(register) => *view = &registers[register * block / WIDTH..][..vectors],
-                Place::Column(index) => *view = column(memory.values, batch.columns[index]),
-                Place::Seed(index) => *view = column(memory.adjoints, batch.columns[index]),
-                Place::Constant(index) => {
-                    if let Constants::Varying(all) = &batch.constants[index] {
-                        *view = &all[lanes.start / WIDTH..][..vectors];
-                    }
-                }
-                Place::Input(_) | Place::Literal(_) => {}
-            }
+        let vectors = lanes.start / WIDTH..lanes.end.div_ceil(WIDTH);
+        for &(index, all) in &streams {
+            places[index] = &all[vectors.clone()];
         }
         for instruction in &code.instructions {
-            let at = |index: u16| places[usize::from(index)];
-            match *instruction {
-                Instruction::Load { input, to, spare } => {
-                    places[usize::from(to)] =
-                        batch.inputs[usize::from(input)].view(lanes.clone(), memory.values, at(spare));
-                }
-                Instruction::Apply { op, to, a, b } => vector::apply(op, at(to), at(a), at(b), lanes.len()),
-                Instruction::Fused { inner, outer, swapped, to, a, b, c } => {
-                    vector::fused(inner, outer, swapped, at(to), [at(a), at(b), at(c)]);
-                }
-                Instruction::Check { a } => {
-                    held &= vector::total(&at(a).as_flattened()[..lanes.len()]) == 0.0
-                }
-                Instruction::Scatter { input, a, negative } => {
-                    let sign = if negative { -1.0 } else { 1.0 };
-                    batch.inputs[usize::from(input)].scatter_add(
-                        lanes.clone(),
-                        memory.adjoints,
-                        at(a).as_flattened(),
-                        sign,
-                    );
-                }
-            }
+            held &= instruction.run(places, inputs, lanes.clone(), memory);
         }
         for &start in spent {
-            vector::fill(column(memory.adjoints, start).as_flattened(), 0.0);
+            vector::fill(column(memory.adjoints, start)[vectors.clone()].as_flattened(), 0.0);
         }
     }
     held
@@ -173,12 +150,11 @@ fn blocks_in(range: &Range<usize>) -> impl Iterator<Item = Range<usize>> + use<>
 
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn add_up(batch: &Sums, memory: &Memory<'_>) {
-    let spare = &memory.scratch[..SUM_SCRATCH];
+    let (spare, mut reader) = (&memory.scratch[..SUM_SCRATCH], batch.terms.reader());
     for (sum, result) in batch.sums.iter().zip(&memory.values[batch.results..]) {
         let mut total = sum.start;
         for lanes in blocks_in(&sum.terms) {
-            let mut terms = batch
-                .terms
+            let mut terms = reader
                 .view(lanes.clone(), memory.values, &spare.as_chunks().0[..lanes.len().div_ceil(WIDTH)])
                 .as_flattened();
             if terms.len() < lanes.len() {
@@ -193,12 +169,12 @@ pub(super) fn add_up(batch: &Sums, memory: &Memory<'_>) {
 
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn spread(batch: &Sums, memory: &Memory<'_>) {
-    let spare = &memory.scratch[..SUM_SCRATCH];
+    let (spare, mut reader) = (&memory.scratch[..SUM_SCRATCH], batch.terms.reader());
     for (sum, adjoint) in batch.sums.iter().zip(&memory.adjoints[batch.results..]) {
         let adjoint = adjoint.take();
         for lanes in blocks_in(&sum.terms) {
             vector::fill(&spare[..lanes.len()], adjoint);
-            batch.terms.scatter_add(lanes.clone(), memory.adjoints, batch.signed(lanes, spare, spare), 1.0);
+            reader.scatter_add(lanes.clone(), memory.adjoints, batch.signed(lanes, spare, spare), 1.0);
         }
     }
 }

@@ -32,10 +32,32 @@ pub(crate) enum Column {
     },
 }
 
-/// The stretches from the one that holds `lane` on.
+/// Visits a column's lanes in order.
+pub(crate) enum Reader<'a> {
+    /// The stretches that are not wholly passed.
+    Regular(&'a [Stretch]),
+    Irregular {
+        base: usize,
+        offsets: &'a [u32],
+    },
+}
+
+impl Column {
+    pub fn reader(&self) -> Reader<'_> {
+        match self {
+            Column::Regular(stretches) => Reader::Regular(stretches),
+            Column::Irregular { base, offsets } => Reader::Irregular { base: *base, offsets },
+        }
+    }
+}
+
+/// Drops the stretches before the one that holds `lane`.
 #[inline(always)]
-fn from_lane(stretches: &[Stretch], lane: usize) -> &[Stretch] {
-    &stretches[stretches.partition_point(|stretch| stretch.end_lane as usize <= lane)..]
+fn from_lane<'a>(stretches: &mut &'a [Stretch], lane: usize) -> &'a [Stretch] {
+    while stretches.first().is_some_and(|stretch| stretch.end_lane as usize <= lane) {
+        *stretches = &stretches[1..];
+    }
+    stretches
 }
 
 /// The parts of `lanes` in each stretch: first place, stride, and position within `lanes`.
@@ -50,11 +72,11 @@ fn parts(stretches: &[Stretch], lanes: Range<usize>) -> impl Iterator<Item = (us
     )
 }
 
-impl Column {
+impl Reader<'_> {
     /// The numbers of `lanes`: where they are if they lie in a row, or else gathered into `spare`.
     #[inline(always)]
-    pub fn view<'a>(&self, lanes: Range<usize>, memory: &'a [Cell<f64>], spare: Lanes<'a>) -> Lanes<'a> {
-        if let Column::Regular(stretches) = self {
+    pub fn view<'a>(&mut self, lanes: Range<usize>, memory: &'a [Cell<f64>], spare: Lanes<'a>) -> Lanes<'a> {
+        if let Reader::Regular(stretches) = self {
             let stretch = from_lane(stretches, lanes.start)[0];
             let place = stretch.place_of(lanes.start);
             match (lanes.end <= stretch.end_lane as usize, stretch.stride) {
@@ -71,9 +93,9 @@ impl Column {
     }
 
     #[inline(always)]
-    pub fn gather(&self, lanes: Range<usize>, memory: &[Cell<f64>], to: &[Cell<f64>]) {
+    pub fn gather(&mut self, lanes: Range<usize>, memory: &[Cell<f64>], to: &[Cell<f64>]) {
         match self {
-            Column::Regular(stretches) => {
+            Reader::Regular(stretches) => {
                 for (place, stride, part) in parts(from_lane(stretches, lanes.start), lanes) {
                     let to = &to[part];
                     match stride {
@@ -83,7 +105,7 @@ impl Column {
                     }
                 }
             }
-            Column::Irregular { base, offsets } => {
+            Reader::Irregular { base, offsets } => {
                 indexed(&memory[*base..], &offsets[lanes], to, |from, to| to.set(from.get()));
             }
         }
@@ -91,10 +113,16 @@ impl Column {
 
     /// Adds `sign` times the numbers to their lanes' places.
     #[inline(always)]
-    pub fn scatter_add(&self, lanes: Range<usize>, memory: &[Cell<f64>], numbers: &[Cell<f64>], sign: f64) {
+    pub fn scatter_add(
+        &mut self,
+        lanes: Range<usize>,
+        memory: &[Cell<f64>],
+        numbers: &[Cell<f64>],
+        sign: f64,
+    ) {
         let add = |to: &Cell<f64>, number: &Cell<f64>| to.set(to.get() + sign * number.get());
         match self {
-            Column::Regular(stretches) => {
+            Reader::Regular(stretches) => {
                 for (place, stride, part) in parts(from_lane(stretches, lanes.start), lanes) {
                     let numbers = &numbers[part];
                     match stride {
@@ -108,7 +136,7 @@ impl Column {
                     }
                 }
             }
-            Column::Irregular { base, offsets } => indexed(&memory[*base..], &offsets[lanes], numbers, add),
+            Reader::Irregular { base, offsets } => indexed(&memory[*base..], &offsets[lanes], numbers, add),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod column;
+mod instruction;
 mod vector;
 
 use std::cell::Cell;
@@ -10,7 +11,8 @@ use std::rc::Rc;
 
 pub(super) use batch::{Constants, Kernels, SUM_SCRATCH, Sum, Sums, scratch_for};
 pub(super) use column::{Column, Stretch};
-pub(super) use vector::{Vector, WIDTH, is_vectorised};
+pub(super) use instruction::{Instruction, can_fuse, is_vectorised};
+pub(super) use vector::{Vector, WIDTH};
 
 use crate::external::{External, Flow, Pass, Port, within_pass};
 use crate::record::buffer::Buffer;
@@ -184,14 +186,15 @@ impl Program {
 
 impl Operands {
     fn gather(&self, values: &[Cell<f64>], numbers: &mut [f64]) {
-        self.column.gather(0..self.len, values, cells(numbers));
+        self.column.reader().gather(0..self.len, values, cells(numbers));
     }
 
     fn scatter_add(&self, memory: &Memory<'_>, numbers: &[f64]) {
+        let mut reader = self.column.reader();
         for (block, numbers) in numbers.chunks(SUM_SCRATCH).enumerate() {
             memory.scratch.iter().zip(numbers).for_each(|(cell, &number)| cell.set(number));
             let first = block * SUM_SCRATCH;
-            self.column.scatter_add(first..first + numbers.len(), memory.adjoints, memory.scratch, 1.0);
+            reader.scatter_add(first..first + numbers.len(), memory.adjoints, memory.scratch, 1.0);
         }
     }
 }

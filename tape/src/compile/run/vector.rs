@@ -2,8 +2,6 @@
 
 use std::cell::Cell;
 
-use crate::op::Op;
-
 /// Loops take this many lanes a turn, and columns are padded to a multiple of it.
 pub(crate) const WIDTH: usize = 16;
 
@@ -12,8 +10,9 @@ pub(crate) type Vector = [Cell<f64>; WIDTH];
 /// A number for each lane of a block. A single vector stands for itself repeated.
 pub(crate) type Lanes<'a> = &'a [Vector];
 
+/// `to = f(operands)`, lane by lane.
 #[inline(always)]
-fn map<const N: usize>(to: Lanes<'_>, operands: [Lanes<'_>; N], f: impl Fn([f64; N]) -> f64) {
+pub(super) fn map<const N: usize>(to: Lanes<'_>, operands: [Lanes<'_>; N], f: impl Fn([f64; N]) -> f64) {
     assert!(operands.iter().all(|lanes| !lanes.is_empty()));
     for (index, to) in to.iter().enumerate() {
         // Reading everything before writing lets this vectorise, although `to` may be an operand.
@@ -29,56 +28,6 @@ fn map<const N: usize>(to: Lanes<'_>, operands: [Lanes<'_>; N], f: impl Fn([f64;
             cell.set(result);
         }
     }
-}
-
-/// Runs `$body` with `$name` a constant equal to `$op`, if that is one of those listed.
-macro_rules! specialise {
-    ($op:expr, $name:ident in [$($listed:ident)*] => $body:expr, _ => $otherwise:expr) => {
-        match $op {
-            $(Op::$listed => {
-                const $name: Op = Op::$listed;
-                $body
-            })*
-            _ => $otherwise,
-        }
-    };
-}
-
-macro_rules! vectorised {
-    ($($listed:ident)*) => {
-        /// Whether an operation is a few machine instructions, and not a call for each lane.
-        pub(crate) fn is_vectorised(op: Op) -> bool {
-            matches!(op, $(Op::$listed)|*)
-        }
-
-        /// Only the first `lanes` results matter.
-        #[inline(always)]
-        pub(super) fn apply(op: Op, to: Lanes<'_>, a: Lanes<'_>, b: Lanes<'_>, lanes: usize) {
-            specialise!(op, OP in [$($listed)*] => map(to, [a, b], #[inline(always)] |[a, b]| OP.value(a, b)),
-                _ => call_each(op, to, a, b, lanes))
-        }
-    };
-}
-vectorised!(Add Sub Mul Div Max Min Lt Le Eq Guard When Unless Copysign Chain Neg Square Sqrt Abs Recip
-    Floor Ceil Trunc Signum Sign NonNegative StopGradient);
-
-#[inline(never)]
-fn call_each(op: Op, to: Lanes<'_>, a: Lanes<'_>, b: Lanes<'_>, lanes: usize) {
-    let get = |from: Lanes<'_>, lane: usize| from[(lane / WIDTH).min(from.len() - 1)][lane % WIDTH].get();
-    let to = to.as_flattened()[..lanes].iter().enumerate();
-    specialise!(op, OP in [Exp Ln Sin Cos Pow Powi] => to.for_each(|(k, to)| to.set(OP.value(get(a, k), get(b, k)))),
-        _ => to.for_each(|(k, to)| to.set(op.value(get(a, k), get(b, k)))));
-}
-
-#[inline(always)]
-pub(super) fn fused(inner: Op, outer: Op, swapped: bool, to: Lanes<'_>, operands: [Lanes<'_>; 3]) {
-    specialise!(inner, INNER in [Add Sub Mul Chain] => if swapped {
-        map(to, operands, #[inline(always)] |[a, b, c]| Op::Sub.value(c, INNER.value(a, b)));
-    } else {
-        specialise!(outer, OUTER in [Add Sub Mul Chain] =>
-            map(to, operands, #[inline(always)] |[a, b, c]| OUTER.value(INNER.value(a, b), c)),
-            _ => unreachable!("{outer:?} does not fuse"));
-    }, _ => unreachable!("{inner:?} does not fuse"));
 }
 
 /// `to[k] = f(to[k], from[k])`, where the two do not overlap.
