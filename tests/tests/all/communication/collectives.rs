@@ -227,7 +227,6 @@ fn counts_for_64_ranks_fit_a_64_byte_chunk() {
 }
 
 #[test]
-#[ignore = "fails: the tape replays the operands of a paused record that has no results as zeros"]
 fn a_collective_made_while_paused_moves_constants() {
     let job = ampi::Threads::new(2).run(|world| {
         let objective = |x: &[Var]| {
