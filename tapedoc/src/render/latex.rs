@@ -12,6 +12,8 @@ const PREAMBLE: &str = r"\documentclass[10pt]{article}
 \usepackage{lmodern,textcomp,array,longtable,booktabs}
 \usepackage[a4paper,landscape,margin=14mm,includefoot]{geometry}
 \newcolumntype{L}[1]{>{\raggedright\arraybackslash}p{#1\linewidth}}
+\newcolumntype{R}[1]{>{\raggedleft\arraybackslash}p{#1em}}
+\newcommand{\brk}{\penalty999 }
 \setlength{\tabcolsep}{4pt}
 \setlength{\LTleft}{0pt}
 \renewcommand{\arraystretch}{1.15}
@@ -66,8 +68,10 @@ fn escape(text: &str) -> String {
             }
             _ => escaped += &format!(r"\allowbreak{{}}[U+{:04X}]", u32::from(c)),
         }
-        if c == '/' || unbroken > 14 {
+        if matches!(c, '/' | '_') {
             escaped += r"\allowbreak{}";
+        } else if unbroken > 6 {
+            escaped += r"\brk{}";
         }
     }
     escaped
@@ -120,16 +124,19 @@ impl<W: Write> Renderer for Latex<W> {
 
     fn begin_rank(&mut self, rank: usize, rows: u64) -> Result<()> {
         let (count, widths, adjoints) = match self.adjoints {
-            true => (8, "L{.09}L{.16}L{.13}L{.12}L{.12}L{.21}", "adjoints & "),
-            false => (7, "L{.09}L{.18}L{.16}L{.14}L{.27}", ""),
+            true => (8, "L{.09}L{.15}L{.13}L{.12}L{.12}L{.2}", "adjoints & "),
+            false => (7, "L{.09}L{.17}L{.15}L{.13}L{.28}", ""),
         };
+        // Fixed widths let the table line up in one run of pdflatex.
+        let digits = 0.55 * f64::from(rows.ilog10().max(2) + 1);
+        let columns = format!("R{{{digits:.2}}}R{{{digits:.2}}}{widths}");
         let heading = |suffix: &str| {
             format!(
                 "\\multicolumn{{{count}}}{{l}}{{\\textbf{{Rank {rank}}}, {rows} rows{suffix}}} \\\\ \\toprule\n\
                  fwd & rev & op & formula & operand values & values & {adjoints}details \\\\ \\midrule"
             )
         };
-        writeln!(self.out, "\\begin{{longtable}}{{rr{widths}}}\n{}\n\\endfirsthead", heading(""))?;
+        writeln!(self.out, "\\begin{{longtable}}{{{columns}}}\n{}\n\\endfirsthead", heading(""))?;
         Ok(writeln!(self.out, "{}\n\\endhead\n\\bottomrule\n\\endfoot", heading(" (continued)"))?)
     }
 

@@ -74,7 +74,8 @@ fn run(cli: &Cli, status: &mut ExitCode) -> Result<()> {
             if summary.json { write_json(out, &shares) } else { gradient::write_text(&shares, &mut *out) }?;
         }
     }
-    Ok(out.flush()?)
+    out.flush()?;
+    Ok(out.get_mut().finish()?)
 }
 
 fn tell_default_seed(job: &Job, sweep: &Sweep) {

@@ -27,6 +27,11 @@ impl Output {
         self.path.is_none() && AutoStream::choice(&io::stdout()) != ColorChoice::Never
     }
 
+    /// Makes the file even if there was nothing to write.
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.with(|out| out.flush())
+    }
+
     fn with<T>(&mut self, act: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> io::Result<T> {
         let Some(path) = &self.path else { return act(&mut io::stdout()) };
         let done = self
@@ -44,6 +49,7 @@ impl Write for Output {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.with(|out| out.flush())
+        // A file has no buffer of its own.
+        if self.path.is_none() { io::stdout().flush() } else { Ok(()) }
     }
 }

@@ -1,0 +1,46 @@
+//! Everything that can be done with a file's bytes. The fuzz target shares this with the tests.
+
+use std::io::{Cursor, sink};
+
+use tapedoc::render::{Csv, Dot, Json, Latex, Text};
+use tapedoc::row::{Selection, walk};
+use tapedoc::{Job, Sweep, check, gradient, stats};
+
+/// Corrects the checksums, going by `docs/file-format.md` alone, so that damage gets past them.
+pub fn reseal(bytes: &mut [u8]) -> Option<()> {
+    fn seal(bytes: &mut [u8], covered: std::ops::Range<usize>, at: usize) -> Option<()> {
+        let sum = crc32fast::hash(bytes.get(covered)?);
+        *bytes.get_mut(at..)?.first_chunk_mut()? = sum.to_le_bytes();
+        Some(())
+    }
+    seal(bytes, 0..16, 16)?;
+    let mut block = 20;
+    loop {
+        let length = |at: usize| Some(u64::from_le_bytes(*bytes.get(block + at..)?.first_chunk()?) as usize);
+        let head = block + 29;
+        let body = head.saturating_add(length(1)?);
+        let end = body.saturating_add(length(9)?);
+        let is_whole = seal(bytes, head..body, block + 17).and(seal(bytes, body..end, block + 21));
+        seal(bytes, block..block + 25, block + 25).and(is_whole)?;
+        block = end;
+    }
+}
+
+/// Runs every command, of which none may panic or hang. Tells whether the check could read the file.
+pub fn exercise(bytes: Vec<u8>) -> bool {
+    let Ok(contents) = tape::file::read("bytes", Cursor::new(bytes)) else { return false };
+    let Ok(job) = Job::of(vec![contents]) else { return false };
+    let sweep = Sweep { memory: 64 << 20, ..Sweep::default() };
+    let all = Selection::default();
+    let reverse = Selection { reverse: true, adjoints: Some(sweep.clone()), ..all.clone() };
+    let _ = walk(&job, &all, &mut Json(sink()));
+    let _ = walk(&job, &all, &mut Csv::new(sink()));
+    let _ = walk(&job, &all, &mut Dot::new(sink()));
+    let _ = walk(&job, &all, &mut Latex::new(sink(), &all, "bytes"));
+    let _ = walk(&job, &reverse, &mut Text::new(sink(), &reverse, true));
+    let _ = stats::gather(&job).map(|stats| stats.write_text(sink()));
+    if let Err(error) = gradient::run(&job, &sweep, 0) {
+        assert!(!error.to_string().contains("panicked"), "{error}");
+    }
+    check::run(&job).is_ok()
+}

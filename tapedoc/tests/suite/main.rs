@@ -1,0 +1,10 @@
+//! Tests of the `tapedoc` command and library.
+
+mod check;
+mod command;
+mod damage;
+mod exercise;
+mod formats;
+mod programs;
+mod promise;
+mod support;

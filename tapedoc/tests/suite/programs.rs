@@ -1,0 +1,131 @@
+//! The programs that the committed tapes recorded. Those tapes are never recorded again.
+
+use std::rc::Rc;
+
+use ampi::prelude::*;
+use tape::external::{External, Flow, Handle, Operands};
+use tape::section;
+
+/// Every rank's three inputs.
+pub fn inputs(rank: usize) -> [f64; 3] {
+    [0.5, 0.75, 0.25].map(|x| x + 0.0625 * rank as f64)
+}
+
+/// `tour.bin`, on 2 ranks: small enough to read.
+pub fn tour<T: Real>(world: &Comm, x: &[T]) -> ampi::Result<T> {
+    let other = 1 - world.rank();
+    let mut ghost = [T::zero()];
+    let flux = section("flux", || -> ampi::Result<_> {
+        world.sendrecv(&x[..1], other, 7, &mut ghost, other, 7)?;
+        Ok([(x[1] - ghost[0]).powi(2) * -0.5, (x[2] / x[1]).sin()])
+    })?;
+    let mut all = [T::zero(); 4];
+    world.gatherv(&flux[world.rank()..], &mut all, Layout::new(&[2, 1], &[2, 0]), 0)?;
+    world.allreduce_one(all[0] * all[2] + all[3] + flux[0].exp(), Sum)
+}
+
+/// `calls.bin`, on 3 ranks: every kind of communication record.
+pub fn calls<T: Real>(world: &Comm, x: &[T]) -> ampi::Result<T> {
+    let rank = world.rank();
+    let (next, previous, counts) = ((rank + 1) % 3, (rank + 2) % 3, [2, 0, 1]);
+    let own = counts[rank];
+    let mut got = [[T::zero(); 3]; 20];
+    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t] = &mut got;
+    let requests =
+        [world.irecv(&mut a[..], ANY_SOURCE, ANY_TAG)?, world.isend(&[x[2], T::one(), x[0]], next, 1)?];
+    wait_all(requests)?;
+    world.barrier()?;
+    b.copy_from_slice(x);
+    world.bcast(&mut b[..], 1)?;
+    world.reduce(x, &mut c[..], Sum, 2)?;
+    world.gather(&x[..1], &mut d[..], 0)?;
+    world.gatherv(&x[..own], &mut e[..], Layout::new(&counts, &[1, 0, 0]), 1)?;
+    world.scatter(x, &mut f[..1], 2)?;
+    world.scatterv(x, &counts, &mut g[..own], 0)?;
+    world.allgather(&x[1..2], &mut h[..])?;
+    world.allgatherv(&x[..own], &mut i[..], &counts)?;
+    world.alltoall(x, &mut j[..])?;
+    world.alltoallv(x, &[1, 1, 1], &mut k[..], Layout::new(&[1, 1, 1], &[2, 1, 0]))?;
+    world.reduce_scatter(x, &mut l[..own], &counts, Sum)?;
+    world.reduce_scatter_block(x, &mut m[..1], Sum)?;
+    world.scan(x, &mut n[..], Sum)?;
+    world.exscan(x, &mut o[..], Sum)?;
+    world.nonblocking().allreduce(x, &mut p[..], Sum)?.wait()?;
+    world.allreduce(x, &mut q[..], Product)?;
+    world.split(rank % 2, 2 - rank)?.allreduce(x, &mut r[..], Sum)?;
+    world.graph(&[previous], &[next])?.neighbor_allgather(x, &mut s[..])?;
+    t[..2].copy_from_slice(&world.bcast_one([x[0], x[1]], 0)?);
+    let terms = got.as_flattened().iter().zip(rank..).map(|(&value, k)| (value * (k as f64).cos()).sin());
+    world.allreduce_one(terms.sum::<T>(), Sum)
+}
+
+/// `ops.bin`, on one rank: every operation with its operands from every source, a gap and a copy.
+pub fn ops(recording: &Recording) -> Vec<Var> {
+    let x = recording.inputs(&inputs(0));
+    let binary: [fn(Var, Var) -> Var; 15] = [
+        |a, b| a + b,
+        |a, b| a - b,
+        |a, b| a * b,
+        |a, b| a / b,
+        |a, b| a % b,
+        Var::max,
+        Var::min,
+        Var::powf,
+        Var::hypot,
+        Var::atan2,
+        Var::copysign,
+        |a, b| if a < b { a } else { b },
+        |a, b| if a <= b { a } else { b },
+        |a, b| if a == b { a } else { b },
+        |a, b| (a - 0.3).select(b, a),
+    ];
+    #[rustfmt::skip]
+    let unary: [fn(Var) -> Var; 32] = [
+        |a| -a, |a| a.powi(2), |a| a.powi(5), Var::sqrt, Var::abs, Var::recip, Var::exp, Var::ln, Var::sin, Var::cos,
+        Var::tan, Var::cbrt, Var::exp2, Var::exp_m1, Var::log2, Var::log10, Var::ln_1p, Var::asin, Var::acos,
+        Var::atan, Var::sinh, Var::cosh, Var::tanh, Var::asinh, |a| (a + 1.0).acosh(), Var::atanh, Var::floor,
+        Var::ceil, Var::round, Var::trunc, Var::signum, Var::stop_gradient,
+    ];
+    let (latest, constant) = (|| x[2] * 0.9, Var::constant(0.625));
+    let mut terms = Vec::new();
+    section("binary", || {
+        for op in binary {
+            terms.extend([op(x[0], x[1]), op(x[0], latest()), op(latest(), x[1]), op(x[0], constant)]);
+            terms.extend([op(latest(), constant), op(constant, x[1]), op(constant, latest())]);
+        }
+        section("unary", || unary.iter().for_each(|op| terms.extend([op(x[1]), op(latest())])));
+    });
+    let sum: Var = terms.iter().zip(1..).map(|(&term, k)| term * f64::from(k).cos()).sum();
+    recording.skip_ids(1 << 32);
+    vec![sum * recording.input(2.0), constant, x[0]]
+}
+
+/// A user's external, whose name and note are its label.
+pub struct Triple(pub &'static str);
+
+impl External for Triple {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn pop(&self, flow: &mut Flow<'_>) -> tape::Result<()> {
+        flow.write(&[3.0 * flow.to_vec()[0]]);
+        Ok(())
+    }
+
+    fn describe(&self, _payload: &[u8]) -> Option<String> {
+        Some(self.0.into())
+    }
+}
+
+/// `external.bin`, on one rank, with the label `triple`: 3 x^2 at 2.
+pub fn external(label: &'static str) -> tape::Tape {
+    let recording = Recording::start();
+    let x = recording.input(2.0);
+    let y = section(label, || {
+        let mut operands = Operands::new();
+        let value = operands.read_one(x * x);
+        operands.push(Handle::register(Rc::new(Triple(label))), b"payload", 1).var(0, 3.0 * value)
+    });
+    recording.finish(&[y]).unwrap()
+}
