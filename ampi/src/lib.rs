@@ -39,6 +39,7 @@ mod driver;
 mod error;
 mod job;
 mod pattern;
+pub mod profile;
 pub mod record;
 mod run;
 mod save;

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use tape::Tape;
-use tape::file::{Owner, Writer};
+use tape::file::{Attachment, Owner, Writer};
 
 use crate::call::Call;
 use crate::error::ensure;
@@ -43,16 +43,20 @@ impl Comm {
     /// If the file cannot be written.
     #[track_caller]
     pub fn save_alone(&self, tape: &Tape, path: impl AsRef<Path>) -> Result<()> {
-        self.call("save", |_| Ok(tape.save_as(path, self.owner(), &[])?))
+        self.call("save", |_| Ok(tape.save_as(path, self.owner(), &self.attachments())?))
     }
 
     fn owner(&self) -> Owner {
         Owner { rank: self.group.job.index as u32, ranks: self.group.job.size as u32 }
     }
 
+    fn attachments(&self) -> Vec<Attachment> {
+        self.group.job.profile.iter().map(|profile| profile.borrow().to_attachment()).collect()
+    }
+
     fn write_all(&self, call: Call, tape: &Tape, path: &Path) -> Result<()> {
         let mut file = Writer::create(path, self.size() as u32).and_then(|mut file| {
-            tape.write_part(&mut file, self.owner(), &[])?;
+            tape.write_part(&mut file, self.owner(), &self.attachments())?;
             Ok(file)
         });
         // The other ranks' parts are received even after a failure, or they would wait for ever.
@@ -72,7 +76,7 @@ impl Comm {
 
     fn send_part(&self, call: Call, tape: &Tape) -> Result<()> {
         let mut pieces = BufWriter::with_capacity(PIECE, ToFirstRank(call));
-        let sent = tape.write_part(&mut pieces, self.owner(), &[]);
+        let sent = tape.write_part(&mut pieces, self.owner(), &self.attachments());
         pieces.into_inner().map_err(|error| Error::from(error.into_error()))?.send(&[])?;
         Ok(sent?)
     }

@@ -12,7 +12,7 @@ use crate::error::ensure;
 use crate::pattern::{Members, Pattern};
 use crate::site::Site;
 use crate::transport::memory::{Buffer, Memory, Pool};
-use crate::transport::{Address, Builtin, Channel, Op, Route, Ticket, Transport, Unit, watch};
+use crate::transport::{Address, Builtin, Channel, Op, Route, Ticket, Transport, Unit, timed, watch};
 use crate::{Error, Result};
 use group::{Group, Lane};
 use mail::Mail;
@@ -31,6 +31,7 @@ pub(crate) struct Rank {
     pub racy: Cell<bool>,
     /// Whether a loaded tape has been attached. A second one would reuse the ids of its channels.
     pub attached: Cell<bool>,
+    pub profile: Option<timed::Log>,
     transport: Box<dyn Transport>,
     ended: Cell<bool>,
     serial: Cell<u64>,
@@ -46,6 +47,7 @@ impl Rank {
     pub fn join(transport: Box<dyn Transport>, index: usize, size: usize) -> Result<Rc<Group>> {
         let requests = Rc::new(OpenRequests::default());
         let listed = requests.clone();
+        let (transport, profile) = timed::from_environment(transport, size);
         let transport = watch::from_environment(transport, index, move || listed.describe(|_| true))?;
         let (world, all) = (transport.world(), Members::First(size));
         let rank = Rc::new(Self {
@@ -56,6 +58,7 @@ impl Rank {
             requests,
             mail: Mail::new(transport.create(world, Lane::Mail.of(0), &all, index)?),
             transport,
+            profile,
             racy: Cell::new(false),
             attached: Cell::new(false),
             ended: Cell::new(false),

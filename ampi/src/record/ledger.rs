@@ -248,16 +248,12 @@ impl External for Ledger {
             members: group.members.clone(),
             collectives: *tally,
         };
-        let site = |site: &Site| {
-            let (file, line) = site.location.map_or(("", 0), |location| (location.file(), location.line()));
-            CallSite { call: site.call(), file: file.into(), line }
-        };
         let table = self.loaded.clone().unwrap_or_else(|| Table {
             rank: self.job.index,
             size: self.job.size,
             racy: self.job.racy.get(),
             communicators: entries.lines.iter().map(communicator).collect(),
-            sites: entries.sites.iter().map(site).collect(),
+            sites: entries.sites.iter().map(CallSite::from).collect(),
         });
         postcard::to_stdvec(&table).expect("a table is plain data")
     }

@@ -13,6 +13,7 @@ mod sweep;
 use serde::{Deserialize, Serialize};
 
 pub use crate::pattern::{Blocks, Collective, Members, Pattern};
+use crate::site::Site;
 use crate::{Error, ErrorKind, Result};
 pub use ledger::attach;
 pub(crate) use ledger::{barrier, current, note, push, push_collective};
@@ -141,6 +142,13 @@ pub struct CallSite {
     pub file: String,
     /// The line in it.
     pub line: u32,
+}
+
+impl From<&Site> for CallSite {
+    fn from(site: &Site) -> Self {
+        let (file, line) = site.location.map_or(("", 0), |location| (location.file(), location.line()));
+        Self { call: site.call(), file: file.into(), line }
+    }
 }
 
 fn decode<T: serde::de::DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {

@@ -4,6 +4,7 @@ pub(crate) mod memory;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
 pub(crate) mod threads;
+pub(crate) mod timed;
 pub(crate) mod watch;
 
 use std::fmt;

@@ -18,13 +18,18 @@ pub(crate) fn say(line: fmt::Arguments) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
+/// Whether an environment variable turns something on.
+pub(super) fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
+}
+
 /// Wraps `inner` if the environment asks for it. `open_requests` describes the rank's open requests.
 pub(crate) fn from_environment(
     inner: Box<dyn Transport>,
     rank: usize,
     open_requests: impl Fn() -> String + 'static,
 ) -> Result<Box<dyn Transport>> {
-    let log = std::env::var_os("AMPI_LOG").is_some_and(|value| !value.is_empty() && value != "0");
+    let log = is_set("AMPI_LOG");
     let watchdog = match std::env::var("AMPI_STUCK") {
         Ok(text) => {
             let patience = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

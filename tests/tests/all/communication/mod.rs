@@ -10,6 +10,7 @@ mod forms;
 #[cfg(feature = "mpi")]
 mod interop;
 mod messages;
+mod profiling;
 mod requests;
 mod saving;
 mod windows;
