@@ -1,7 +1,8 @@
 //! Shows and checks saved tapes. This is the library behind the `tapedoc` command.
 //!
 //! A [`Job`] is the tapes of a program's ranks. [`row`] turns it into numbered rows, which each module of
-//! [`render`] writes in one format. [`check`], [`stats`] and [`gradient`] answer questions about the whole.
+//! [`render`] writes in one format. [`check`], [`stats`], [`gradient`] and [`timeline`] answer questions about
+//! the whole, and [`report`] puts the answers on one page.
 //!
 //! ```no_run
 //! let job = tapedoc::Job::open(&["tape.bin"])?;
@@ -17,10 +18,12 @@ mod error;
 pub mod gradient;
 mod job;
 pub mod render;
+pub mod report;
 pub mod row;
 pub mod stats;
 mod sweep;
 mod text;
+pub mod timeline;
 
 pub use error::{Error, Result};
 pub use job::Job;

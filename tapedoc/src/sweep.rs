@@ -3,7 +3,8 @@
 use std::str::FromStr;
 
 use ampi::{Threads, record};
-use tape::{Tape, Trace};
+use tape::Tape;
+use tape::record::{FrameKind, Record};
 
 use crate::job::Rank;
 use crate::{Error, Job, Result};
@@ -37,6 +38,39 @@ impl FromStr for Seed {
             })
         };
         parse().ok_or("expected RANK:OUTPUT=WEIGHT, such as 0:0=1")
+    }
+}
+
+/// A number for each id of a tape. Unlike a [`tape::Trace`], it can leave its rank's thread.
+pub(crate) struct Trace {
+    /// The first id of each stretch between gaps, and its numbers.
+    stretches: Vec<(u64, Vec<f64>)>,
+}
+
+impl Trace {
+    fn adjoints(tape: &Tape, seeds: &[f64]) -> tape::Result<Self> {
+        Self::copy(tape, &tape.trace_adjoints(seeds)?)
+    }
+
+    fn copy(tape: &Tape, trace: &tape::Trace) -> tape::Result<Self> {
+        let (mut stretches, mut start) = (Vec::new(), 1);
+        tape.for_each_chunk(|chunk| {
+            for record in chunk.records() {
+                if let Record::Frame(frame) = record
+                    && matches!(frame.kind, FrameKind::Gap | FrameKind::Outputs)
+                {
+                    stretches.push((start, (start..frame.id).filter_map(|id| trace.get(id)).collect()));
+                    start = frame.id + frame.ids();
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Trace { stretches })
+    }
+
+    pub fn get(&self, id: u64) -> Option<f64> {
+        let (start, numbers) = self.stretches[..self.stretches.partition_point(|own| own.0 <= id)].last()?;
+        numbers.get((id - start) as usize).copied()
     }
 }
 
@@ -86,7 +120,7 @@ impl Sweep {
     }
 
     pub(crate) fn adjoints(&self, job: &Job) -> Result<Vec<Trace>> {
-        self.run(job, Tape::trace_adjoints)
+        self.run(job, Trace::adjoints)
     }
 
     fn seeds_by_rank(&self, job: &Job) -> Result<Vec<Vec<f64>>> {
@@ -119,12 +153,13 @@ impl Job {
     /// Every value on each rank, if the job is small and can be run again.
     pub(crate) fn replayed_values(&self) -> Option<Vec<Trace>> {
         let is_replayable = self.is_small() && self.ranks.iter().all(|rank| rank.description().replayable);
-        is_replayable.then(|| Sweep::UNASKED.run(self, |tape, _| tape.trace_values()).ok())?
+        is_replayable
+            .then(|| Sweep::UNASKED.run(self, |tape, _| Trace::copy(tape, &tape.trace_values()?)).ok())?
     }
 
     /// Every adjoint and the gradient on each rank, if the job is small and can be swept.
     pub(crate) fn swept(&self) -> Option<Vec<(Trace, Vec<f64>)>> {
-        let both = |tape: &Tape, seeds: &[f64]| Ok((tape.trace_adjoints(seeds)?, tape.reverse(seeds)?));
+        let both = |tape: &Tape, seeds: &[f64]| Ok((Trace::adjoints(tape, seeds)?, tape.reverse(seeds)?));
         self.is_small().then(|| Sweep::UNASKED.run(self, both).ok())?
     }
 }

@@ -1,11 +1,10 @@
 //! Where NaN and infinity first appear, among the values and among the adjoints.
 
-use tape::Trace;
-
 use super::walks::Walk;
 use super::{Finding, Place, Severity};
 use crate::job::Rank;
 use crate::row::{Row, Values, row_of_id};
+use crate::sweep::Trace;
 use crate::{Job, Number, Result};
 
 /// A small job is run again, which gives every value. A large one is searched only if it keeps a value that is

@@ -1,7 +1,8 @@
 //! The values of a rank's ids. A tape keeps only those that derivatives need; the rest are recomputed.
 
-use tape::Trace;
 use tape::record::{Chunk, FrameKind, Operand, Record, Step};
+
+use crate::sweep::Trace;
 
 /// The most ids whose values are remembered at once. More than a page holds.
 const WINDOW: u64 = 1 << 20;

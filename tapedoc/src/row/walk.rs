@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use tape::Trace;
 use tape::file::{Page, PageHead};
 use tape::record::{Frame, FrameKind, Operand, Record, Run, Step};
 
 use super::{Mpi, Row, Span, Values};
 use crate::job::{Rank, rows_before};
 use crate::render::Renderer;
+use crate::sweep::Trace;
 use crate::text::plural;
 use crate::{Error, Job, Number, Result, Sweep};
 

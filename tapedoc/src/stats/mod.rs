@@ -7,9 +7,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tape::record::{Frame, FrameKind, Op, Record, Section};
 
+pub(crate) use text::{Table, bytes};
+
 use crate::call::Call;
 use crate::job::Rank;
 use crate::row::Source;
+use crate::timeline::{self, Time};
 use crate::{Job, Result};
 
 /// Sums over the ranks whose tapes are here.
@@ -30,6 +33,8 @@ pub struct Stats {
     pub forward: Vec<Traffic>,
     /// The same for one reverse sweep.
     pub reverse: Vec<Traffic>,
+    /// If the job was profiled, the time in each call, most first.
+    pub times: Vec<Time>,
 }
 
 /// An amount of tape.
@@ -139,6 +144,7 @@ pub fn gather(job: &Job) -> Result<Stats> {
         calls: tally.calls.into_values().collect(),
         forward: tally.forward.into_values().collect(),
         reverse: tally.reverse.into_values().collect(),
+        times: timeline::times(job)?,
     })
 }
 

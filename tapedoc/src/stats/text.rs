@@ -68,7 +68,7 @@ impl Stats {
         self.shares("By kind", "kind", &self.kinds)
     }
 
-    pub(crate) fn section_table(&self) -> Table {
+    fn section_table(&self) -> Table {
         self.shares("By section", "section", &self.sections)
     }
 
@@ -79,6 +79,14 @@ impl Stats {
             (cells([own.calls, own.bytes, own.reverse_bytes]), label)
         });
         Table::new("MPI calls", "calls,bytes sent,in reverse", "call", rows)
+    }
+
+    pub(crate) fn time_table(&self) -> Table {
+        let rows = self.times.iter().map(|own| {
+            let numbers = vec![own.events.to_string(), format!("{:.3}", own.nanoseconds as f64 / 1e6)];
+            (numbers, format!("{} ({})", own.call, own.direction))
+        });
+        Table::new("Time in calls, summed over ranks", "events,ms", "call", rows)
     }
 
     fn shares(&self, title: &'static str, label: &str, shares: &[Share]) -> Table {
@@ -100,8 +108,15 @@ impl Stats {
         writeln!(out, "{records} records, of which {ops} ops, in {}", bytes(total))?;
         let forward = traffic_table("Forward: bytes (messages)", &self.forward);
         let reverse = traffic_table("Reverse: bytes (messages)", &self.reverse);
-        let tables =
-            [self.rank_table(), self.kind_table(), self.section_table(), self.call_table(), forward, reverse];
+        let tables = [
+            self.rank_table(),
+            self.kind_table(),
+            self.section_table(),
+            self.call_table(),
+            self.time_table(),
+            forward,
+            reverse,
+        ];
         for table in tables.iter().filter(|table| table.rows.len() > 1) {
             writeln!(out, "\n{}", table.title)?;
             for (numbers, label) in &table.rows {

@@ -65,7 +65,8 @@ fn wrong_usage_exits_with_2_and_harms_no_file() {
 #[test]
 fn a_closed_pipe_is_quiet() {
     let folder = Folder::with("calls.bin");
-    for arguments in ["dump", "dump --json", "dump --csv", "dump --latex", "graph", "stats", "check", "grad"]
+    for arguments in
+        ["dump", "dump --json", "dump --csv", "dump --latex", "graph", "stats", "check", "grad", "report"]
     {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);

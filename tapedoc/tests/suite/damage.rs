@@ -21,7 +21,7 @@ fn a_bad_file_gets_one_line_with_its_path_and_the_cause() {
         ("longer", Some([&good[..], b"more"].concat()), "follow the last part"),
     ] {
         bytes.inspect(|bytes| fs::write(folder.path(name), bytes).unwrap());
-        for command in ["dump", "check", "stats", "grad", "graph"] {
+        for command in ["dump", "check", "stats", "grad", "graph", "report"] {
             let ran = folder.tapedoc(&format!("{command} {name}"));
             assert_eq!((ran.status, ran.err.lines().count()), (1, 1), "{command} {name}: {}", ran.err);
             assert_has(&ran.err, &[&format!("{name}: "), cause]);

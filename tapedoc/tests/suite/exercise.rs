@@ -3,8 +3,10 @@
 use std::io::{Cursor, sink};
 
 use tapedoc::render::{Csv, Dot, Json, Latex, Text};
+use tapedoc::report::Report;
 use tapedoc::row::{Selection, walk};
-use tapedoc::{Job, Sweep, check, gradient, stats};
+use tapedoc::timeline::Timeline;
+use tapedoc::{Job, Sweep, gradient, stats};
 
 /// Corrects the checksums, going by `docs/file-format.md` alone, so that damage gets past them.
 pub fn reseal(bytes: &mut [u8]) -> Option<()> {
@@ -26,7 +28,7 @@ pub fn reseal(bytes: &mut [u8]) -> Option<()> {
     }
 }
 
-/// Runs every command, of which none may panic or hang. Tells whether the check could read the file.
+/// Runs every command, of which none may panic or hang. Tells whether the report could read the file.
 pub fn exercise(bytes: Vec<u8>) -> bool {
     let Ok(contents) = tape::file::read("bytes", Cursor::new(bytes)) else { return false };
     let Ok(job) = Job::of(vec![contents]) else { return false };
@@ -42,5 +44,6 @@ pub fn exercise(bytes: Vec<u8>) -> bool {
     if let Err(error) = gradient::run(&job, &sweep, 0) {
         assert!(!error.to_string().contains("panicked"), "{error}");
     }
-    check::run(&job).is_ok()
+    let _ = Timeline::of(&job).map(|timeline| timeline.write_trace(sink()));
+    Report::of(&job).map(|report| report.write_html(sink())).is_ok()
 }

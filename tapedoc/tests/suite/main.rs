@@ -7,4 +7,5 @@ mod exercise;
 mod formats;
 mod programs;
 mod promise;
+mod report;
 mod support;

@@ -11,7 +11,7 @@ pub fn inputs(rank: usize) -> [f64; 3] {
     [0.5, 0.75, 0.25].map(|x| x + 0.0625 * rank as f64)
 }
 
-/// `tour.bin`, on 2 ranks: small enough to read.
+/// `tour.bin` and `profiled.bin`, on 2 ranks: small enough to read.
 pub fn tour<T: Real>(world: &Comm, x: &[T]) -> ampi::Result<T> {
     let other = 1 - world.rank();
     let mut ghost = [T::zero()];

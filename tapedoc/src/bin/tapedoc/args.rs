@@ -14,6 +14,7 @@ Examples:
   tapedoc dump tape.bin --latex -o tape.tex    a document for pdflatex
   tapedoc check rank-*.bin                     do the ranks' tapes fit each other?
   tapedoc stats tape.bin                       where do the memory and the messages go?
+  tapedoc report tape.bin -o report.html       all of it on one page
 
 Exit status: 0 if all is fine, 1 if the tape has a fault or cannot be read, 2 for wrong usage.";
 
@@ -73,12 +74,21 @@ pub enum Question {
         #[command(flatten)]
         filter: Filter,
     },
+    /// Write a profiled job's calls as a trace for Perfetto or Chrome
+    #[command(after_help = "Example:\n  AMPI_PROFILE=1 ./simulation && tapedoc trace tape.bin -o trace.json")]
+    Trace(Files),
+    /// Write one HTML page with the check, the memory, the messages and the timeline
+    #[command(after_help = "Example:\n  tapedoc report tape.bin -o report.html")]
+    Report(Files),
 }
 
 impl Question {
     pub fn files(&self) -> &[PathBuf] {
         match self {
-            Self::Dump(Dump { files, .. }) | Self::Graph { files, .. } => &files.paths,
+            Self::Dump(Dump { files, .. })
+            | Self::Graph { files, .. }
+            | Self::Trace(files)
+            | Self::Report(files) => &files.paths,
             Self::Check(summary) | Self::Stats(summary) | Self::Grad { summary, .. } => &summary.files.paths,
         }
     }

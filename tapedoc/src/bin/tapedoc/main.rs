@@ -10,6 +10,8 @@ use anstyle::{AnsiColor, Style};
 use clap::{CommandFactory, Parser};
 use tapedoc::check::{self, Outcome, Severity};
 use tapedoc::render::{Csv, Dot, Json, Latex, Renderer, Text};
+use tapedoc::report::Report;
+use tapedoc::timeline::Timeline;
 use tapedoc::{Error, Job, Result, Sweep, gradient, printable, row, stats};
 
 use args::{Cli, Command, Question};
@@ -63,6 +65,12 @@ fn run(cli: &Cli, status: &mut ExitCode) -> Result<()> {
             let outcome = check::run(&job)?;
             *status = ExitCode::from(u8::from(!outcome.is_fine()));
             if summary.json { write_json(out, &outcome) } else { write_outcome(out, &outcome, colour) }?;
+        }
+        Question::Trace(_) => Timeline::of(&job)?.write_trace(&mut *out)?,
+        Question::Report(_) => {
+            let report = Report::of(&job)?;
+            *status = ExitCode::from(u8::from(!report.outcome.is_fine()));
+            report.write_html(&mut *out)?;
         }
         Question::Stats(summary) => {
             let stats = stats::gather(&job)?;
