@@ -49,7 +49,8 @@ impl Driver {
 
     /// Compares the gradient with a central difference, along a fixed random direction. Gives the relative error.
     ///
-    /// Each input moves by about 1e-6 of its size, or by 1e-6 if it is zero, so `x` should not be that near a kink.
+    /// Each input moves by about 1e-6 of its size, or of 1 if it is zero. If that disagrees, 1e-4 and 1e-8 are
+    /// tried, since a step may drown in a long sum's rounding, or cross a kink.
     ///
     /// # Errors
     /// On every rank, if the error is above 1e-6 and more than rounding explains; and as for
@@ -59,7 +60,6 @@ impl Driver {
         x: &[f64],
         objective: impl Fn(&[Var]) -> Result<Var>,
     ) -> Result<f64> {
-        const STEP: f64 = 1e-6;
         let (value, gradient) = self.gradient(x, &objective)?;
         let slope = self.slope(&gradient, |index| if x[index] == 0.0 { 1.0 } else { x[index].abs() })?;
         let at = |step: f64| -> Result<f64> {
@@ -67,9 +67,17 @@ impl Driver {
                 x.iter().zip(&slope.direction).map(|(x, d)| Var::constant(x + step * d)).collect();
             Ok(self.objective(objective(&moved)?.value())?.value)
         };
-        let difference = (at(STEP)? - at(-STEP)?) / (2.0 * STEP);
-        let rounding = 16.0 * f64::EPSILON * value.abs() / STEP;
-        slope.compare("finite differences give", difference, 1e-6 * slope.scale + rounding)
+        let mut first_error = None;
+        for step in [1e-6, 1e-4, 1e-8] {
+            let difference = (at(step)? - at(-step)?) / (2.0 * step);
+            // The smallest step gets no extra allowance, or it would pass what the others refused.
+            let rounding = 16.0 * f64::EPSILON * value.abs() / step.max(1e-6);
+            match slope.compare("finite differences give", difference, 1e-6 * slope.scale + rounding) {
+                Ok(error) => return Ok(error),
+                Err(error) => first_error.get_or_insert(error),
+            };
+        }
+        Err(first_error.expect("a step was tried"))
     }
 
     /// `size` gives the rough length of each of the direction's components.
