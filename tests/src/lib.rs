@@ -2,3 +2,14 @@
 
 pub mod gradient;
 pub mod launch;
+
+/// The manual's code is compiled and run as documentation tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../docs/tutorial.md")]
+    mod tutorial {}
+    #[doc = include_str!("../../docs/pitfalls.md")]
+    mod pitfalls {}
+}
