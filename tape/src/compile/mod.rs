@@ -24,7 +24,7 @@ impl Tape {
     /// [`NotCompilable`](crate::Error::NotCompilable) if active values were used while paused, an external
     /// record cannot be replayed, or there are more than 2^32 values.
     pub fn compile(&self) -> Result<Program> {
-        link::link(Plan::new(self)?)
+        Plan::new(self, f64::INFINITY)?.link()
     }
 }
 

@@ -176,7 +176,9 @@ pub(crate) fn compile_if_faster<T: Team>(
             other => other.map(Some),
         }
     }
-    let plan = unless_refused(Plan::new(&tape))?;
+    // The allowance keeps a member with little work from deciding for the others.
+    let budget = if always { f64::INFINITY } else { tape.op_count() as f64 + 1e6 };
+    let plan = unless_refused(Plan::new(&tape, budget))?;
     let mut costs = [plan.as_ref().map_or(f64::INFINITY, Plan::cost), tape.op_count() as f64];
     drop(tape);
     team.sum(&mut costs)?;

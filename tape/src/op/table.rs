@@ -5,6 +5,8 @@ use std::f64::consts::{LN_2, LOG2_E, LOG10_E};
 use super::reads::{A, B, NONE, R};
 use super::{Number, Term, chain};
 
+// `value` and `partials` shrink to one arm where they are inlined, but only when optimised. In a debug build,
+// forced inlining would copy every arm to every use.
 macro_rules! operations {
     (
         |$a:ident, $b:ident, $r:ident|
@@ -39,7 +41,7 @@ macro_rules! operations {
             }
 
             /// The result on plain numbers. Unary operations ignore the second.
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             pub fn value(self, $a: f64, $b: f64) -> f64 {
                 match self { $(Op::$op => $value,)* }
             }
@@ -51,7 +53,7 @@ macro_rules! operations {
             }
 
             /// The derivatives of the result `r` by `a` and by `b`.
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             pub(crate) fn partials<N: Number>(self, $a: N, $b: N, $r: N) -> [N; 2] {
                 use Op::*;
                 let ($a, $b, $r) = (Term($a), Term($b), Term($r));

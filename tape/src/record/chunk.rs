@@ -4,6 +4,7 @@ use super::buffer::Buffer;
 use super::code::{FIRST_UNARY_CODE, Layout, Step};
 use super::frame::{Frame, FrameKind};
 use crate::branch::branch;
+use crate::op::Op;
 
 /// A finished chunk. One code byte a record grows up from the buffer's start, and the records' data
 /// grows down from its end.
@@ -64,8 +65,9 @@ pub enum Record<'a> {
 #[derive(Clone)]
 pub struct Records<'a>(Chunk<'a>);
 
-/// Runs `$body` with `$layout` bound to the layout of `$code`: a constant for the arithmetic operators
-/// and the commonest functions, so that each gets straight-line code of its own.
+/// Runs `$body` with `$layout` bound to the layout of `$code`. For the arithmetic operators and the
+/// commonest functions it is a constant, so that each gets straight-line code of its own; for comparisons
+/// and selections its operation is.
 macro_rules! dispatch {
     ($code:ident, |$layout:ident| $body:block else $frame:block) => {
         if $code < 32 {
@@ -78,8 +80,17 @@ macro_rules! dispatch {
                 let $layout = const { Layout::of(CODE).unwrap() };
                 $body
             })
-        } else if let Some($layout) = Layout::of($code) {
-            $body
+        } else if let Some(looked_up) = Layout::of($code) {
+            let op = looked_up.op as u8 - 4;
+            if op < 8 {
+                branch!(op, [4 2 1], OP = 4 => {
+                    let $layout = Layout { op: const { Op::ALL[OP as usize] }, ..looked_up };
+                    $body
+                })
+            } else {
+                let $layout = looked_up;
+                $body
+            }
         } else {
             $frame
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use super::block::{BLOCK, Block};
-use super::{Frame, FrameKind, Records};
+use super::{Frame, FrameKind, Operand, Records, Run};
 use crate::{Result, Tape};
 
 /// A store of more blocks than this takes them from huge pages.
@@ -59,6 +59,42 @@ impl<T: Pod> Store<T> {
         Ok(())
     }
 
+    /// Calls `advance` until it has taken every record from the tape's front. With `recycle`, a block serves
+    /// again, *not* zeroed, once its last reader is passed, and the store ends up empty.
+    #[inline(always)]
+    pub fn walk(
+        &mut self,
+        tape: &Tape,
+        recycle: bool,
+        mut advance: impl FnMut(&mut Records<'_>, Slots<'_, T>) -> Result<()>,
+    ) -> Result<()> {
+        let mut expiries = if recycle { expiries(tape)? } else { &[] };
+        let (mut free, mut chunks) = (Vec::new(), 0);
+        tape.for_each_chunk(|chunk| {
+            let own = &mut self.blocks[chunk.first_id as usize / BLOCK..=chunk.end_id as usize / BLOCK];
+            for (slot, block) in
+                own.iter_mut().filter(|slot| slot.get().is_none()).zip(std::iter::from_fn(|| free.pop()))
+            {
+                *slot = OnceCell::from(block);
+            }
+            let mut records = chunk.records();
+            while !records.is_empty() {
+                advance(&mut records, self.slots())?;
+            }
+            chunks += 1;
+            let expired = expiries.split_off(..expiries.partition_point(|&(after, _)| after <= chunks));
+            free.extend(expired.into_iter().flatten().filter_map(|&(_, block)| self.blocks[block].take()));
+            Ok(())
+        })?;
+        if recycle {
+            free.extend(self.blocks.drain(..).filter_map(OnceCell::into_inner));
+            let used = BLOCK.min(usize::try_from(tape.end_id).unwrap_or(BLOCK));
+            free.iter().flat_map(|block| &block[..used]).for_each(|cell| cell.set(T::zeroed()));
+            Block::recycle(free.into_iter());
+        }
+        Ok(())
+    }
+
     #[inline]
     fn recycle_from(&mut self, id: u64) {
         let keep = id.div_ceil(BLOCK as u64) as usize;
@@ -66,6 +102,36 @@ impl<T: Pod> Store<T> {
             Block::recycle(self.blocks.drain(keep..).rev().filter_map(OnceCell::into_inner));
         }
     }
+}
+
+/// For each block, how many chunks a forward walk passes until it needs the block no more, and the block's
+/// index; soonest first.
+fn expiries(tape: &Tape) -> Result<&[(usize, usize)]> {
+    if let Some(known) = tape.expiries.get() {
+        return Ok(known);
+    }
+    let mut expiries: Vec<_> = (0..=tape.end_id as usize / BLOCK).map(|block| (0, block)).collect();
+    let mut chunks = 0;
+    tape.for_each_chunk(|chunk| {
+        chunks += 1;
+        let mut need = |id: u64| expiries[id as usize / BLOCK].0 = chunks;
+        (chunk.first_id - 1..chunk.end_id).step_by(BLOCK).chain([chunk.end_id - 1]).for_each(&mut need);
+        let mut records = chunk.records();
+        while !records.is_empty() {
+            records.steps(
+                #[inline(always)]
+                |step| step.ids.into_iter().for_each(&mut need),
+            );
+            for operand in records.frame().iter().flat_map(Frame::runs).flat_map(Run::operands) {
+                if let Operand::Active(id) = operand {
+                    need(id);
+                }
+            }
+        }
+        Ok(())
+    })?;
+    expiries.sort_unstable();
+    Ok(tape.expiries.get_or_init(|| expiries))
 }
 
 impl<'a, T: Pod> Slots<'a, T> {
@@ -78,8 +144,10 @@ impl<'a, T: Pod> Slots<'a, T> {
     /// A block that a backward walk will soon reach from `id`, to be prefetched: uses of values that
     /// lie a little way back would otherwise each wait for main memory.
     pub fn block_ahead(self, id: u64) -> &'a [Cell<T>; BLOCK] {
-        let ahead = self.0[(id / BLOCK as u64).saturating_sub(BLOCKS_AHEAD) as usize].get();
-        ahead.map_or_else(|| self.block(id), |block| block)
+        match self.0[(id / BLOCK as u64).saturating_sub(BLOCKS_AHEAD) as usize].get() {
+            Some(block) => block,
+            None => self.block(id),
+        }
     }
 
     #[inline(always)]

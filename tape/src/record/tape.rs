@@ -1,6 +1,6 @@
 //! A finished recording.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use indexmap::IndexSet;
@@ -40,6 +40,8 @@ pub struct Tape {
     bytes: u64,
     /// False if active values were used while paused.
     pub(crate) replayable: bool,
+    /// When forward sweeps are done with each block of ids, once the first has asked.
+    pub(crate) expiries: OnceCell<Vec<(usize, usize)>>,
 }
 
 impl Tape {
@@ -57,6 +59,7 @@ impl Tape {
             records: 0,
             bytes: 0,
             replayable: true,
+            expiries: OnceCell::new(),
         }
     }
 

@@ -55,20 +55,20 @@ impl Var {
         self.with_constant(op, 0.0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn with_constant(self, op: Op, b: f64) -> Var {
         let value = op.value(self.value, b);
         Var { value, id: single::<0>(op, self.id, [self.value, b, value]) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn after_constant(self, op: Op, a: f64) -> Var {
         let value = op.value(a, self.value);
         Var { value, id: single::<1>(op, self.id, [a, self.value, value]) }
     }
 
     /// `OP` is the operation's discriminant.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn binary<const OP: u8>(self, other: Var) -> Var {
         let op = const { Op::ALL[OP as usize] };
         let value = op.value(self.value, other.value);
@@ -86,12 +86,6 @@ impl Var {
             },
         );
         Var { value, id }
-    }
-
-    /// A comparison, guarded.
-    #[inline]
-    fn holds<const OP: u8>(self, other: Var) -> bool {
-        self.binary::<OP>(other).value() != 0.0
     }
 }
 
@@ -149,12 +143,25 @@ impl From<f64> for Var {
     }
 }
 
+/// Compares, and guards the outcome.
+trait Holds<Right> {
+    fn holds<const OP: u8>(self, other: Right) -> bool;
+}
+
 macro_rules! comparisons {
-    ($($left:ty, $right:ty;)*) => {$(
+    ($(|$a:ident: $left:ty, $b:ident: $right:ty| $truth:expr;)*) => {$(
+        impl Holds<$right> for $left {
+            #[inline(always)]
+            fn holds<const OP: u8>(self, $b: $right) -> bool {
+                let $a = self;
+                $truth.value() != 0.0
+            }
+        }
+
         impl PartialEq<$right> for $left {
             #[inline]
             fn eq(&self, other: &$right) -> bool {
-                Var::from(*self).holds::<{ Op::Eq as u8 }>(Var::from(*other))
+                self.holds::<{ Op::Eq as u8 }>(*other)
             }
         }
 
@@ -172,12 +179,12 @@ macro_rules! comparisons {
 
             #[inline]
             fn lt(&self, other: &$right) -> bool {
-                Var::from(*self).holds::<{ Op::Lt as u8 }>(Var::from(*other))
+                self.holds::<{ Op::Lt as u8 }>(*other)
             }
 
             #[inline]
             fn le(&self, other: &$right) -> bool {
-                Var::from(*self).holds::<{ Op::Le as u8 }>(Var::from(*other))
+                self.holds::<{ Op::Le as u8 }>(*other)
             }
 
             #[inline]
@@ -192,7 +199,11 @@ macro_rules! comparisons {
         }
     )*};
 }
-comparisons!(Var, Var; Var, f64; f64, Var;);
+comparisons! {
+    |a: Var, b: Var| a.binary::<OP>(b);
+    |a: Var, b: f64| a.with_constant(const { Op::ALL[OP as usize] }, b);
+    |a: f64, b: Var| b.after_constant(const { Op::ALL[OP as usize] }, a);
+}
 
 macro_rules! formats {
     ($($format:ident)*) => {$(

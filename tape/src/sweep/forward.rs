@@ -1,6 +1,6 @@
 //! Forward sweeps: tangents, and values.
 
-use super::numbers::Numbers;
+use super::numbers::{Numbers, Swept};
 use super::rule::Push;
 use crate::external::{Flow, Pass, Port, within_pass};
 use crate::record::code::Source;
@@ -8,27 +8,24 @@ use crate::record::store::Store;
 use crate::record::{Frame, FrameKind, Records};
 use crate::{Error, Result, Tape};
 
-/// Carries `W` numbers a value from the inputs to the outputs. The returned store holds those of every id.
+/// Carries `W` numbers a value from the inputs to the outputs. With `keep`, the returned store holds those
+/// of every id; without, memory is reused as soon as nothing more reads it.
 pub(super) fn sweep<const W: usize, P: Push<W>>(
     tape: &Tape,
     inputs: &[[f64; W]],
-) -> Result<(Vec<[f64; W]>, Store<[f64; W]>)> {
+    keep: bool,
+) -> Result<Swept<W>> {
     Error::check_length("entries, one for each input", tape.inputs, inputs.len())?;
-    let store = Store::new(tape.end_id);
+    let mut store = Store::new(tape.end_id);
     let mut outputs = vec![[0.0; W]; tape.values.len()];
     let mut unseen = inputs;
     within_pass(&tape.externals, P::PASS, W, || {
-        tape.for_each_chunk(|chunk| {
-            let mut records = chunk.records();
-            while !records.is_empty() {
-                match records.frame() {
-                    Some(frame) => {
-                        push_frame::<W, P>(tape, &frame, store.slots(), &mut unseen, &mut outputs)?
-                    }
-                    None => push_steps::<W, P>(&mut records, store.slots()),
-                }
+        store.walk(tape, !keep, |records, slots| match records.frame() {
+            Some(frame) => push_frame::<W, P>(tape, &frame, slots, &mut unseen, &mut outputs),
+            None => {
+                push_steps::<W, P>(records, slots);
+                Ok(())
             }
-            Ok(())
         })
     })?;
     Ok((outputs, store))
@@ -76,6 +73,9 @@ fn push_frame<const W: usize, P: Push<W>>(
             let flow = &mut Flow::new(frame.payload, W, counts, &mut port);
             let external = &tape.externals[frame.tag as usize];
             if P::PASS == Pass::Replay { external.replay(flow) } else { external.tangent(flow) }?;
+            if !flow.written {
+                slots.clear_results(frame);
+            }
         }
         FrameKind::Enter | FrameKind::Leave | FrameKind::Gap => {}
     }

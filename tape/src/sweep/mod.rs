@@ -59,7 +59,7 @@ impl Tape {
     /// # Errors
     /// As for `tangent`.
     pub fn tangent_many<const W: usize>(&self, directions: &[[f64; W]]) -> Result<Vec<[f64; W]>> {
-        Ok(forward::sweep::<W, FirstOrder>(self, directions)?.0)
+        Ok(forward::sweep::<W, FirstOrder>(self, directions, false)?.0)
     }
 
     /// The gradient that [`reverse`](Self::reverse) gives, and the Hessian of that sum times `direction`.
@@ -71,7 +71,7 @@ impl Tape {
             return Err(no_rule(external.name(), "second derivatives"));
         }
         Error::check_length("seeds, one for each output", self.values.len(), seeds.len())?;
-        let (_, tangents) = forward::sweep::<1, FirstOrder>(self, direction.as_chunks().0)?;
+        let (_, tangents) = forward::sweep::<1, FirstOrder>(self, direction.as_chunks().0, true)?;
         let seeds: Vec<_> = seeds.iter().map(|&seed| [seed, 0.0]).collect();
         let (duals, _) =
             reverse::sweep::<2, false>(self, SecondOrder { tangents: tangents.slots() }, &seeds)?;
@@ -94,7 +94,7 @@ impl Tape {
             }
             Ok(())
         })?;
-        Ok(Trace { store: forward::sweep::<1, Values>(self, &inputs)?.1, end_id: self.end_id })
+        Ok(Trace { store: forward::sweep::<1, Values>(self, &inputs, true)?.1, end_id: self.end_id })
     }
 
     /// Every adjoint. Takes 8 bytes an id.

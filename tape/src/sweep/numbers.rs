@@ -1,12 +1,15 @@
 //! A sweep's numbers: `W` for each id.
 
-use crate::record::store::Slots;
+use crate::record::store::{Slots, Store};
 use crate::record::{Frame, Operand, Run};
 
 #[inline(always)]
 pub(super) fn add<const W: usize>(a: [f64; W], b: [f64; W]) -> [f64; W] {
     std::array::from_fn(|k| a[k] + b[k])
 }
+
+/// What a sweep arrives at, and what it has kept of the ids on its way.
+pub(super) type Swept<const W: usize> = (Vec<[f64; W]>, Store<[f64; W]>);
 
 pub(super) type Numbers<'a, const W: usize> = Slots<'a, [f64; W]>;
 

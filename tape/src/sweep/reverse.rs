@@ -1,6 +1,6 @@
 //! The reverse sweep.
 
-use super::numbers::{Numbers, add};
+use super::numbers::{Numbers, Swept, add};
 use super::rule::Pull;
 use crate::external::{Flow, Pass, Port, within_pass};
 use crate::record::block::{BLOCK, prefetch};
@@ -15,7 +15,7 @@ pub(super) fn sweep<const W: usize, const KEEP: bool>(
     tape: &Tape,
     rule: impl Pull<W>,
     seeds: &[[f64; W]],
-) -> Result<(Vec<[f64; W]>, Store<[f64; W]>)> {
+) -> Result<Swept<W>> {
     Error::check_length("seeds, one for each output", tape.values.len(), seeds.len())?;
     let mut store = Store::new(tape.end_id);
     let mut gradient = vec![[0.0; W]; tape.inputs];

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use tape::record::Record;
 use tape::{Options, Recording, Var};
 
-use crate::modes::{assert_gradient, record};
+use crate::modes::{assert_gradient, close, record};
 
 #[test]
 fn outputs_may_repeat_or_be_constant_and_sweeps_repeat() {
@@ -99,4 +99,21 @@ fn traces_hold_every_value_and_adjoint() {
     let (values, adjoints) = (tape.trace_values().unwrap(), tape.trace_adjoints(&[2.0]).unwrap());
     assert_eq!([1, 2, 3].map(|id| values.get(id).unwrap()), [3.0, 4.0, 20.0]);
     assert_eq!([1, 2, 3].map(|id| adjoints.get(id).unwrap()), [10.0, 10.0, 2.0]);
+}
+
+#[test]
+fn sweeps_that_reuse_their_memory_lose_nothing() {
+    // Long enough for many blocks and chunks, with operands one step back and at the very start.
+    let x: Vec<f64> = (0..5000).map(|k| 1.0 + f64::from(k) / 5000.0).collect();
+    let tape = record(&Options::default().chunk_bytes(30_000), &x, |x| {
+        (0..20)
+            .fold(x.to_vec(), |y, _| y.iter().zip(x).map(|(&y, &x)| 0.5 * y + x * x).collect())
+            .iter()
+            .sum()
+    });
+    let slopes: Vec<f64> = x.iter().map(|x| (0..20).fold(1.0, |slope, _| 0.5 * slope + 2.0 * x)).collect();
+    for _ in 0..2 {
+        assert!(close(tape.tangent(&x).unwrap()[0], slopes.iter().zip(&x).map(|(slope, x)| slope * x).sum()));
+        assert!(tape.reverse(&[1.0]).unwrap().into_iter().zip(&slopes).all(|(a, &b)| close(a, b)));
+    }
 }

@@ -59,8 +59,8 @@ impl KernelCode {
         let mut results = vec![Symbol::Literal(0.0); kernel.nodes.len()];
         let mut constants = (0..kernel.constants.len()).rev();
         for (index, node) in kernel.nodes.iter().enumerate().rev() {
-            for side in 0..node.op.arity() {
-                operands[index][side] = match kernel.operand(index, side) {
+            for (side, operand) in operands[index].iter_mut().enumerate().take(node.op.arity()) {
+                *operand = match kernel.operand(index, side) {
                     Ref::Constant => {
                         leaf(Place::Constant(constants.next().expect("a column for each constant")))
                     }

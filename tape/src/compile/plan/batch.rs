@@ -93,6 +93,8 @@ impl Sums {
 
 pub(super) struct Batcher {
     pub plan: Plan,
+    /// The batches' overheads so far.
+    pub overhead: f64,
     /// A few recent kernels for each hash of a group's operations.
     likely: FxHashMap<u64, SmallVec<[u32; 4]>>,
     kernels: FxHashMap<Vec<Node>, u32>,
@@ -106,7 +108,7 @@ pub(super) struct Batcher {
 impl Batcher {
     pub fn new(plan: Plan) -> Self {
         let (likely, kernels, batches, sums) = Default::default();
-        Batcher { plan, likely, kernels, batches, latest: Vec::new(), sums, ids: Vec::new() }
+        Batcher { plan, overhead: 0.0, likely, kernels, batches, latest: Vec::new(), sums, ids: Vec::new() }
     }
 
     pub fn finish(mut self) -> Plan {
@@ -143,6 +145,7 @@ impl Batcher {
         let batch = *self.batches.entry((kernel as u32, height)).or_insert_with(|| {
             let constants =
                 self.plan.kernels[kernel].constants.iter().map(|_| Constants::default()).collect();
+            self.overhead += self.plan.kernels[kernel].overhead();
             self.plan.batches.push(Batch { height, kernel, lanes: 0, rows: List::default(), constants });
             self.plan.batches.len() - 1
         });

@@ -85,6 +85,16 @@ impl Kernel {
         self.readers.len()
     }
 
+    /// Roughly how many loops its forward code has.
+    pub(super) fn loops(&self) -> usize {
+        self.nodes.len() + self.inputs()
+    }
+
+    /// The part of a batch's cost that does not depend on its lanes.
+    pub(super) fn overhead(&self) -> f64 {
+        30.0 + 5.0 * self.loops() as f64
+    }
+
     pub fn operand(&self, node: usize, side: usize) -> Ref {
         match usize::from(self.nodes[node].operands[side]) {
             0 => Ref::Constant,

@@ -51,7 +51,8 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(tape: &Tape) -> Result<Plan> {
+    /// Gives up once the [`cost`](Self::cost) is sure to exceed `budget`.
+    pub(crate) fn new(tape: &Tape, budget: f64) -> Result<Plan> {
         if !tape.replayable {
             return Err(Error::NotCompilable("active values were used while the recording was paused"));
         }
@@ -61,7 +62,7 @@ impl Plan {
         if tape.end_id > u64::from(u32::MAX) {
             return Err(Error::NotCompilable("it has more than 2^32 values"));
         }
-        let plan = walk::plan(tape, &chains::find(tape)?)?;
+        let plan = walk::plan(tape, &chains::find(tape)?, budget)?;
         Ok(Plan { externals: tape.externals.clone(), ..plan })
     }
 
@@ -70,9 +71,8 @@ impl Plan {
     pub(crate) fn cost(&self) -> f64 {
         let kernels = self.batches.iter().map(|batch| {
             let kernel = &self.kernels[batch.kernel];
-            let loops = (kernel.nodes.len() + kernel.inputs()) as f64;
-            let memory = (kernel.inputs() + kernel.outputs.len()) as f64;
-            30.0 + 5.0 * loops + batch.lanes as f64 * 0.15 * (loops + memory)
+            let memory = kernel.inputs() + kernel.outputs.len();
+            kernel.overhead() + 0.15 * (batch.lanes * (kernel.loops() + memory)) as f64
         });
         let sums = self.sums.iter().map(|sums| 20.0 + 0.6 * sums.terms.len() as f64);
         kernels.chain(sums).sum()

@@ -24,12 +24,12 @@ struct Walk<'a> {
     misses: u64,
 }
 
-pub(super) fn plan(tape: &Tape, chains: &Chains) -> Result<Plan> {
+pub(super) fn plan(tape: &Tape, chains: &Chains, budget: f64) -> Result<Plan> {
     let grouper = Grouper::new(chains, Plan { stored: Bits::new(tape.end_id), ..Plan::default() });
     let mut walk = Walk { grouper, templates: Vec::new(), favourites: [0; 256], misses: 0 };
     walk.templates.resize_with(256, Vec::new);
     Store::<u32>::new(tape.end_id).walk_back(tape, true, |records, states| {
-        if walk.grouper.highest > MAX_HEIGHT {
+        if walk.grouper.highest > MAX_HEIGHT || walk.grouper.batcher.overhead > budget {
             return Err(Error::NotCompilable("it is one long chain of dependent steps"));
         }
         match records.frame_back() {
