@@ -1,0 +1,208 @@
+//! Runs all ranks of a program on one thread, with communication as plain copies. Uses nothing of `ampi`.
+
+use std::ops::Range;
+
+use super::arithmetic::{self, LABEL, Number, Registers, blend, compose};
+use super::dual::Dual;
+use super::program::*;
+
+type Item = arithmetic::Item<Dual>;
+
+/// Each rank's output, from each rank's inputs.
+pub fn outputs(program: &Program, inputs: &[[Dual; INPUTS]]) -> Vec<Dual> {
+    let mut ranks: Vec<_> = inputs.iter().map(|inputs| Registers::new(inputs)).collect();
+    for round in &program.rounds {
+        (0..round.passes).for_each(|_| pass(program, round, &mut ranks));
+    }
+    ranks.iter().enumerate().map(|(rank, registers)| registers.output(rank)).collect()
+}
+
+/// A buffer and its contents.
+struct Memory<'p> {
+    buffer: &'p Buffer,
+    items: Vec<Item>,
+}
+
+impl<'p> Memory<'p> {
+    fn new(registers: &Registers<Dual>, buffer: &'p Buffer, shape: Shape) -> Self {
+        Self { buffer, items: registers.fill(buffer, shape) }
+    }
+
+    fn read(&self, range: Range<usize>) -> Vec<Item> {
+        range.map(|index| self.items[self.buffer.place(index)]).collect()
+    }
+
+    fn all(&self) -> Vec<Item> {
+        self.read(0..self.buffer.count)
+    }
+
+    fn write(&mut self, start: usize, items: &[Item]) {
+        for (index, &item) in items.iter().enumerate() {
+            self.items[self.buffer.place(start + index)] = item;
+        }
+    }
+}
+
+fn pass(program: &Program, round: &Round, ranks: &mut [Registers<Dual>]) {
+    let shape = round.shape;
+    let member = |group: usize, rank: usize| program.groups[group].members[rank];
+    let mut sent = vec![Vec::new(); round.steps.len()];
+    let mut deferred = Vec::new();
+    let deliver = |registers: &mut Registers<Dual>, mut memory: Memory, message: &[Item], salt: usize| {
+        memory.write(0, message);
+        registers.absorb(&memory.items, salt, shape);
+    };
+    for (index, step) in round.steps.iter().enumerate() {
+        let mut arrivals = Vec::new();
+        match step {
+            Step::Compute { rank, formula, registers } => ranks[*rank].compute(*formula, *registers),
+            Step::Send(send) => {
+                sent[index] = Memory::new(&ranks[member(send.group, send.from)], &send.data, shape).all();
+            }
+            Step::Receive(Receive { group, to, send, form, buffer, .. }) => {
+                let rank = member(*group, *to);
+                arrivals.push((*form, rank, Memory::new(&ranks[rank], buffer, shape), *send));
+            }
+            Step::Race(Race { group, to, senders, buffer, .. }) => {
+                let rank = member(*group, *to);
+                let before = ranks[rank].fill(buffer, shape);
+                for (from, data) in senders {
+                    let message = Memory::new(&ranks[member(*group, *from)], data, shape).all();
+                    deliver(&mut ranks[rank], Memory { buffer, items: before.clone() }, &message, data.salt);
+                }
+            }
+            Step::Collective(collective) => {
+                let group = &program.groups[collective.group];
+                let results = group.members.iter().zip(perform(collective, group, ranks, shape));
+                arrivals.extend(results.map(|(&rank, memory)| (collective.form, rank, memory, None)));
+            }
+            Step::Window(window) => access(window, &program.groups[window.group].members, ranks),
+            Step::Ready { .. } | Step::Complete { .. } => {}
+        }
+        let (later, mut now): (Vec<_>, Vec<_>) =
+            arrivals.into_iter().partition(|(form, ..)| form.is_deferred());
+        deferred.extend(later);
+        if index + 1 == round.steps.len() {
+            now.append(&mut deferred);
+        }
+        for (_, rank, memory, send) in now {
+            let salt = memory.buffer.salt;
+            deliver(&mut ranks[rank], memory, send.map_or(&[], |send| &sent[send]), salt);
+        }
+    }
+}
+
+fn combine(reduction: Reduction, left: Item, right: Item) -> Item {
+    let by_lane = |f: fn(Dual, Dual) -> Dual| std::array::from_fn(|lane| f(left[lane], right[lane]));
+    let best = |sign: f64| {
+        let key = |item: Item| (sign * item[0].value, item[LABEL].value);
+        if key(right) < key(left) { right } else { left }
+    };
+    match reduction {
+        Reduction::Sum => by_lane(|a, b| a + b),
+        Reduction::Product => by_lane(|a, b| a * b),
+        Reduction::Min => by_lane(|a, b| if a.exceeds(b) { b } else { a }),
+        Reduction::Max => by_lane(Dual::larger),
+        Reduction::MinLoc => best(1.0),
+        Reduction::MaxLoc => best(-1.0),
+        Reduction::Blend => blend(left, right),
+        Reduction::Compose => compose(left, right),
+    }
+}
+
+/// Each member's receive buffer after the call.
+fn perform<'p>(
+    collective: &'p Collective,
+    group: &Group,
+    ranks: &[Registers<Dual>],
+    shape: Shape,
+) -> Vec<Memory<'p>> {
+    let (parts, size) = (&collective.parts, group.members.len());
+    let filled = |side: fn(&'p Part) -> &'p Blocks| -> Vec<_> {
+        let members = parts.iter().zip(&group.members);
+        members.map(|(part, &rank)| Memory::new(&ranks[rank], &side(part).buffer, shape)).collect()
+    };
+    let (sends, before) = (filled(|part| &part.send), filled(|part| &part.receive));
+    let whole = |from: usize| if parts[from].in_place { before[from].all() } else { sends[from].all() };
+    let send_block = |from: usize, block| sends[from].read(parts[from].send.range(block));
+    let block_or_in_place = |from: usize, block, own| match parts[from].in_place {
+        true => before[from].read(parts[from].receive.range(own)),
+        false => send_block(from, block),
+    };
+    let reduced = |reduction, count: usize| {
+        let pairwise = |left: Vec<Item>, right: Vec<Item>| {
+            left.into_iter().zip(right).map(|(left, right)| combine(reduction, left, right)).collect()
+        };
+        (0..count).map(whole).reduce(pairwise).unwrap_or_default()
+    };
+    let edges = || group.topology.iter().flat_map(|topology| &topology.edges);
+
+    // The blocks that reach member `to`, each with its number there.
+    let arriving = |to: usize| -> Vec<(usize, Vec<Item>)> {
+        let neighbours = edges().filter(|(_, (end, _))| *end == to);
+        match collective.call {
+            Call::Barrier => vec![],
+            Call::Gather(root) | Call::Reduce(_, root) if root != to => vec![],
+            Call::Scatter(_) if parts[to].in_place => vec![],
+            Call::Bcast(root) => vec![(0, before[root].all())],
+            Call::Gather(_) | Call::Allgather => {
+                (0..size).map(|from| (from, block_or_in_place(from, 0, from))).collect()
+            }
+            Call::Scatter(root) => vec![(0, send_block(root, to))],
+            Call::Alltoall => (0..size).map(|from| (from, block_or_in_place(from, to, to))).collect(),
+            Call::NeighborAllgather => neighbours.map(|&((from, _), (_, at))| (at, whole(from))).collect(),
+            Call::NeighborAlltoall => {
+                neighbours.map(|&((from, block), (_, at))| (at, send_block(from, block))).collect()
+            }
+            Call::Sendrecv { distance, periodic } => {
+                let reaches =
+                    |from: &usize| from + distance == to || periodic && (from + distance) % size == to;
+                (0..size).filter(reaches).map(|from| (0, whole(from))).collect()
+            }
+            Call::Reduce(reduction, _) | Call::Allreduce(reduction) => vec![(0, reduced(reduction, size))],
+            Call::Scan(reduction) => vec![(0, reduced(reduction, to + 1))],
+            Call::Exscan(reduction) => vec![(0, reduced(reduction, to))],
+            Call::ReduceScatter(reduction) => {
+                vec![(0, reduced(reduction, size)[parts[to].send.range(to)].to_vec())]
+            }
+        }
+    };
+    let mut after = filled(|part| &part.receive);
+    for (to, memory) in after.iter_mut().enumerate() {
+        for (block, items) in arriving(to) {
+            memory.write(parts[to].receive.range(block).start, &items);
+        }
+    }
+    after
+}
+
+fn access(window: &Window, members: &[usize], ranks: &mut [Registers<Dual>]) {
+    let memories = window.memory.iter().zip(members);
+    let mut memories: Vec<_> =
+        memories.map(|(buffer, &rank)| ranks[rank].fill(buffer, Shape::Scalar)).collect();
+    for epoch in &window.epochs {
+        let before = memories.clone();
+        for Access { kind, origin, target, offset, data } in epoch {
+            let items = Memory::new(&ranks[members[*origin]], data, Shape::Scalar).all();
+            for (old, new) in memories[*target][*offset..].iter_mut().zip(items) {
+                match kind {
+                    AccessKind::Put => *old = new,
+                    AccessKind::Accumulate(reduction) => *old = combine(*reduction, *old, new),
+                    AccessKind::Get => {}
+                }
+            }
+        }
+        for Access { origin, target, offset, data, .. } in
+            epoch.iter().filter(|it| it.kind == AccessKind::Get)
+        {
+            ranks[members[*origin]].absorb(
+                &before[*target][*offset..][..data.count],
+                data.salt,
+                Shape::Scalar,
+            );
+        }
+    }
+    for ((memory, buffer), &rank) in memories.iter().zip(&window.memory).zip(members) {
+        ranks[rank].absorb(memory, buffer.salt, Shape::Scalar);
+    }
+}
