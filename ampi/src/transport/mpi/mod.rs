@@ -353,6 +353,8 @@ impl Transport for Endpoint {
 
     fn abort(&self, error: Error) {
         super::watch::say(format_args!("ampi: {error}"));
+        // MPICH's launcher drops output that it has not yet passed on when the job is aborted.
+        std::thread::sleep(std::time::Duration::from_millis(100));
         // SAFETY: the world communicator is valid while MPI is running.
         unsafe { MPI_Abort(RSMPI_COMM_WORLD, 1) };
         std::process::abort();
