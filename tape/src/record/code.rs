@@ -184,16 +184,19 @@ pub struct Step {
 
 impl Step {
     /// The id of the result.
+    #[inline(always)]
     pub fn id(&self) -> u64 {
         self.id
     }
 
     /// The operation.
+    #[inline(always)]
     pub fn op(&self) -> Op {
         self.layout.op
     }
 
     /// Its one or two operands.
+    #[inline(always)]
     pub fn operands(&self) -> impl Iterator<Item = Operand> + use<> {
         let step = *self;
         (0..self.op().arity()).map(move |side| {
@@ -205,12 +208,21 @@ impl Step {
         })
     }
 
+    /// The ids of the two operands; 0, which no value has, for a constant or absent one.
+    #[inline(always)]
+    pub fn operand_ids(&self) -> [u64; 2] {
+        self.ids
+    }
+
     /// The values of the two operands and of the result, where the tape keeps them.
+    #[inline(always)]
     pub fn values(&self) -> [Option<f64>; 3] {
-        std::array::from_fn(|which| (self.layout.kept & (1 << which) != 0).then_some(self.values[which]))
+        let kept = |which: usize| (self.layout.kept & (1 << which) != 0).then_some(self.values[which]);
+        [kept(0), kept(1), kept(2)]
     }
 
     /// The bytes that the record takes.
+    #[inline(always)]
     pub fn bytes(&self) -> usize {
         1 + usize::from(self.layout.size)
     }

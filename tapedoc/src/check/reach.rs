@@ -58,8 +58,8 @@ impl<'a> Reach<'a> {
     }
 
     #[inline(always)]
-    fn mark(&mut self, operand: Operand) {
-        if let Operand::Active(id) = operand
+    fn mark(&mut self, id: u64) {
+        if id != 0
             && let Some(word) = self.words.get_mut((id / 64) as usize)
         {
             *word |= 1 << (id % 64);
@@ -69,7 +69,9 @@ impl<'a> Reach<'a> {
     #[inline(always)]
     pub fn step(&mut self, step: &Step) {
         if self.get(step.id()) {
-            step.operands().for_each(|operand| self.mark(operand));
+            let [a, b] = step.operand_ids();
+            self.mark(a);
+            self.mark(b);
         }
     }
 
@@ -83,8 +85,11 @@ impl<'a> Reach<'a> {
     pub fn operands(&mut self, frame: &Frame<'_>, reached: Option<&[bool]>) {
         if self.budget.spend(frame.operand_count() as u64) {
             let reached = reached.unwrap_or_default().iter().chain(std::iter::repeat(&true));
-            let operands = frame.runs().flat_map(Run::operands).zip(reached);
-            operands.filter(|(_, reached)| **reached).for_each(|(operand, _)| self.mark(operand));
+            for pair in frame.runs().flat_map(Run::operands).zip(reached) {
+                if let (Operand::Active(id), true) = pair {
+                    self.mark(id);
+                }
+            }
         }
     }
 

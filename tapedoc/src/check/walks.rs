@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
-use tape::record::{Frame, Operand, Record, Step};
+use tape::record::{Frame, Record, Step};
 
 use super::{Finding, Place, Severity};
 use crate::Result;
@@ -22,10 +22,17 @@ pub(super) struct Walk {
 /// Covers all that the walk decoded, and the row that it took the record for.
 #[inline(always)]
 pub(super) fn step_digest(row: u64, step: &Step) -> u64 {
-    let fold = |sum: u64, word: u64| sum.rotate_left(11).wrapping_add(word);
-    let ids = step.operands().map(|operand| if let Operand::Active(id) = operand { id } else { 0 });
-    let values = step.values().map(|value| value.map_or(0, f64::to_bits));
-    ids.chain(values).fold(step.id() << 8 | step.op() as u64, fold).wrapping_mul(2 * row + 1)
+    let ([a, b], [x, y, z]) = (step.operand_ids(), kept_values(step));
+    let ids = (step.id() << 8 | step.op() as u64) ^ a.rotate_left(21) ^ b.rotate_left(42);
+    let values = x.to_bits() ^ y.to_bits().rotate_left(21) ^ z.to_bits().rotate_left(42);
+    ids.wrapping_add(values).wrapping_mul(2 * row + 1)
+}
+
+/// With 0 for those that are not kept.
+#[inline(always)]
+fn kept_values(step: &Step) -> [f64; 3] {
+    let [a, b, result] = step.values();
+    [a.unwrap_or(0.0), b.unwrap_or(0.0), result.unwrap_or(0.0)]
 }
 
 pub(super) fn frame_digest(row: u64, frame: &Frame<'_>) -> u64 {
@@ -44,7 +51,8 @@ pub(super) fn forward(rank: &Rank) -> Result<Walk> {
                 |step| {
                     row += 1;
                     digest = digest.wrapping_add(step_digest(row, &step));
-                    step.values().iter().flatten().for_each(|value| is_finite &= value.is_finite());
+                    let [a, b, result] = kept_values(&step);
+                    is_finite &= a.is_finite() & b.is_finite() & result.is_finite();
                 },
             );
             let Some(Record::Frame(frame)) = records.next() else { break };
