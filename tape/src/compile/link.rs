@@ -9,6 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::code::KernelCode;
 use super::plan::{self, Bits, Kernel, List, Plan, Role};
 use super::run::{self, Arena, Column, Constants, Program, Stage, Stretch, Vector, WIDTH};
+use crate::op::Op;
 use crate::record::{Operand, Run};
 use crate::{Error, Result};
 
@@ -17,7 +18,7 @@ const SHORTEST_STRETCH: usize = 12;
 
 enum Work {
     Batch(plan::Batch),
-    Sums(plan::Sums),
+    Folds(plan::Folds),
     Call(plan::Call),
 }
 
@@ -39,11 +40,11 @@ struct Linker {
 }
 
 pub(super) fn link(plan: Plan) -> Result<Program> {
-    let Plan { kernels, batches, sums, calls, inputs, outputs, mut stored, externals } = plan;
+    let Plan { kernels, batches, folds, calls, inputs, outputs, mut stored, externals } = plan;
     let (codes, shared_offsets, shared_constants, constants, columns) = Default::default();
     let mut places = List::default();
     places.grow(stored.count());
-    let (regions, scratch) = ([(0, 0); 2], run::SUM_SCRATCH);
+    let (regions, scratch) = ([(0, 0); 2], run::FOLD_BLOCK);
     let mut linker = Linker {
         kernels,
         stored,
@@ -63,7 +64,7 @@ pub(super) fn link(plan: Plan) -> Result<Program> {
 
     let mut work: Vec<(u32, Work)> =
         batches.into_iter().map(|batch| (batch.height, Work::Batch(batch))).collect();
-    work.extend(sums.into_iter().map(|sums| (sums.height, Work::Sums(sums))));
+    work.extend(folds.into_iter().map(|folds| (folds.height, Work::Folds(folds))));
     work.extend(calls.into_iter().map(|call| (call.height, Work::Call(call))));
     work.sort_by_key(|work| work.0);
     let mut stages = Vec::with_capacity(work.len());
@@ -75,7 +76,7 @@ pub(super) fn link(plan: Plan) -> Result<Program> {
         }
         stages.push(match work {
             Work::Batch(batch) => Stage::Kernels(linker.kernels(batch)),
-            Work::Sums(sums) => Stage::Sums(linker.sums(sums)),
+            Work::Folds(folds) => Stage::Folds(linker.folds(folds)),
             Work::Call(call) => Stage::Call(linker.call(call)),
         });
     }
@@ -154,17 +155,19 @@ impl Linker {
         run::Kernels { code, lanes: batch.lanes, inputs, constants, columns }
     }
 
-    fn sums(&mut self, batch: plan::Sums) -> run::Sums {
+    fn folds(&mut self, batch: plan::Folds) -> run::Folds {
         let mut end = 0;
-        let sums = batch.sums.iter().rev().map(|sum| {
-            end += sum.terms;
-            run::Sum { terms: end - sum.terms..end, start: sum.start }
+        let folds = batch.folds.iter().rev().map(|fold| {
+            end += fold.terms;
+            run::Fold { terms: end - fold.terms..end, start: fold.start }
         });
-        run::Sums {
-            sums: sums.collect(),
+        run::Folds {
+            op: batch.op,
+            folds: folds.collect(),
             terms: self.columns_of(&batch.terms, 1, 1).remove(0),
             signs: self.constants_of(batch.signs),
-            results: self.place_in_a_row(batch.sums.len(), batch.sums.iter().rev().map(|sum| sum.id)),
+            results: self.place_in_a_row(batch.folds.len(), batch.folds.iter().rev().map(|fold| fold.id)),
+            shares: self.allocate(if batch.op == Op::Add { 0 } else { batch.terms.len() }),
         }
     }
 

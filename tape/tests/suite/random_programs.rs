@@ -43,7 +43,7 @@ fn statement() -> impl Strategy<Value = Statement> {
     prop_oneof![
         12 => (0..20u8, index(), index()).prop_map(|(op, a, b)| Statement::Compute { op, a, b }),
         4 => (0..4usize, 0..70usize).prop_map(|(stride, shift)| Statement::Load { stride, shift }),
-        4 => (0..3usize, 0..70usize, index(), 0..4u8)
+        4 => (0..3usize, 0..70usize, index(), 0..7u8)
             .prop_map(|(stride, shift, a, form)| Statement::Accumulate { stride, shift, a, form }),
         1 => index().prop_map(|a| Statement::Carry { a }),
         1 => index().prop_map(|a| Statement::Overwrite { a }),
@@ -73,6 +73,18 @@ fn compute<T: Real>(op: u8, a: T, b: T, turn: usize) -> T {
     }
 }
 
+fn accumulate<T: Real>(form: u8, total: T, term: T) -> T {
+    match form {
+        0 => total + term,
+        1 => total - term,
+        2 => term + total,
+        3 => term - total,
+        4 => total.max(term),
+        5 => term.max(total),
+        _ => total.min(term),
+    }
+}
+
 fn run<T: Real>(loops: &[Vec<Statement>], x: &[T]) -> Vec<T> {
     let mut state = x.to_vec();
     let len = state.len();
@@ -87,10 +99,7 @@ fn run<T: Real>(loops: &[Vec<Statement>], x: &[T]) -> Vec<T> {
                     Statement::Load { stride, shift } => values.push(state[(stride * i + shift) % len]),
                     Statement::Accumulate { stride, shift, a, form } => {
                         let sum = &mut sums[(stride * i + shift) % len];
-                        *sum = [|s, t| s + t, |s, t| s - t, |s, t| t + s, |s, t| t - s][usize::from(form)](
-                            *sum,
-                            get(a),
-                        );
+                        *sum = accumulate(form, *sum, get(a));
                     }
                     Statement::Carry { a } => {
                         values.push(std::mem::replace(&mut carried, get(a).sin() * 0.5))

@@ -4,12 +4,13 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Plan;
+use super::chains::fold_of;
 use super::kernel::{Entry, Kernel, Node};
 use super::list::List;
 use crate::op::Op;
 
-/// A longer sum is a loop over its terms, and a shorter one a kernel like any other.
-const LONGEST_KERNEL_SUM: usize = 24;
+/// A longer fold is a loop over its terms, and a shorter one a kernel like any other.
+const LONGEST_KERNEL_FOLD: usize = 24;
 
 /// One constant for each lane, stored once while they are all the same.
 #[derive(Default)]
@@ -53,41 +54,47 @@ impl Batch {
     }
 }
 
-/// A long sum.
-pub(crate) struct Sum {
+/// A long fold.
+pub(crate) struct Fold {
     pub id: u32,
     pub terms: usize,
     pub start: f64,
 }
 
-/// The long sums of one height.
-#[derive(Default)]
-pub(crate) struct Sums {
+/// The long folds of one height and operation.
+pub(crate) struct Folds {
     pub height: u32,
-    pub sums: Vec<Sum>,
+    pub op: Op,
+    pub folds: Vec<Fold>,
     pub terms: List<u32>,
+    /// -1 for a term that a sum subtracts, or that is the left operand of a maximum or minimum; else 1.
     pub signs: Constants,
 }
 
-impl Sums {
+impl Folds {
     fn add(&mut self, entries: &[Entry]) {
         let before = self.terms.len();
-        let mut start = -0.0;
+        // Either gives way to any first term.
+        let mut start = if self.op == Op::Add { -0.0 } else { f64::NAN };
         for (index, entry) in entries.iter().enumerate() {
             let link = entries.get(index + 1).map(|next| next.id);
+            let is_term = |id: u32| id != 0 && Some(id) != link;
             for side in [1, 0] {
-                let sign = if side == 1 && entry.op == Op::Sub { -1.0 } else { 1.0 };
-                match entry.operands[side] {
-                    0 => start = sign * entry.constant,
-                    id if Some(id) == link => {}
-                    id => {
-                        self.signs.push(self.terms.len(), sign);
-                        self.terms.push(id);
-                    }
+                let negative = match entry.op {
+                    Op::Add => false,
+                    Op::Sub => side == 1,
+                    _ => entry.operands.map(is_term) == [true, false] && side == 0,
+                };
+                let sign = if negative { -1.0 } else { 1.0 };
+                if entry.operands[side] == 0 {
+                    start = sign * entry.constant;
+                } else if is_term(entry.operands[side]) {
+                    self.signs.push(self.terms.len(), sign);
+                    self.terms.push(entry.operands[side]);
                 }
             }
         }
-        self.sums.push(Sum { id: entries[0].id, terms: self.terms.len() - before, start });
+        self.folds.push(Fold { id: entries[0].id, terms: self.terms.len() - before, start });
     }
 }
 
@@ -101,26 +108,27 @@ pub(super) struct Batcher {
     batches: FxHashMap<(u32, u32), usize>,
     /// For each kernel, the height and batch of its latest instance.
     latest: Vec<(u32, usize)>,
-    sums: FxHashMap<u32, Sums>,
+    folds: FxHashMap<(u32, Op), Folds>,
     ids: Vec<u32>,
 }
 
 impl Batcher {
     pub fn new(plan: Plan) -> Self {
-        let (likely, kernels, batches, sums) = Default::default();
-        Batcher { plan, overhead: 0.0, likely, kernels, batches, latest: Vec::new(), sums, ids: Vec::new() }
+        let (likely, kernels, batches, folds) = Default::default();
+        Batcher { plan, overhead: 0.0, likely, kernels, batches, latest: Vec::new(), folds, ids: Vec::new() }
     }
 
     pub fn finish(mut self) -> Plan {
-        self.plan.sums = self.sums.into_values().collect();
+        self.plan.folds = self.folds.into_values().collect();
         self.plan
     }
 
-    /// Returns the group's kernel, unless it is a long sum.
+    /// Returns the group's kernel, unless it is a long fold.
     #[inline]
-    pub fn add(&mut self, entries: &[Entry], height: u32, is_sum: bool) -> Option<usize> {
-        if is_sum && entries.len() > LONGEST_KERNEL_SUM {
-            self.sums.entry(height).or_insert_with(|| Sums { height, ..Sums::default() }).add(entries);
+    pub fn add(&mut self, entries: &[Entry], height: u32, is_fold: bool) -> Option<usize> {
+        if let Some(op) = fold_of(entries[0].op).filter(|_| is_fold && entries.len() > LONGEST_KERNEL_FOLD) {
+            let (folds, terms, signs) = Default::default();
+            self.folds.entry((height, op)).or_insert(Folds { height, op, folds, terms, signs }).add(entries);
             return None;
         }
         let index = self.kernel_of(entries) as usize;

@@ -1,7 +1,7 @@
 //! Finds accumulations.
 //!
-//! `total += term` ties each turn of a loop to the one before. Lifting those additions out, as one sum
-//! over stored terms, leaves the turns independent.
+//! `total += term` or `most = most.max(term)` ties each turn of a loop to the one before. Lifting those
+//! *links* out, as one *fold* over stored terms, leaves the turns independent.
 
 use super::{Bits, NEAR};
 use crate::op::Op;
@@ -11,23 +11,29 @@ use crate::record::{FrameKind, Operand, Run};
 use crate::{Result, Tape};
 
 pub(super) struct Chains {
-    /// Additions whose only use is in another, with no external record between.
+    /// Links whose only use is in another of their kind, with no external record between.
     pub links: Bits,
-    /// The final additions of chains that span more than `NEAR` ids.
+    /// The final links of chains that span more than `NEAR` ids.
     pub ends: Bits,
 }
 
+/// The kind of fold that an operation can be a link of.
 #[inline(always)]
-pub(super) fn is_addition(op: Op) -> bool {
-    matches!(op, Op::Add | Op::Sub)
+pub(super) fn fold_of(op: Op) -> Option<Op> {
+    match op {
+        Op::Add | Op::Sub => Some(Op::Add),
+        Op::Max | Op::Min => Some(op),
+        _ => None,
+    }
 }
 
-/// An id's state is `UNUSED`, `USED`, or, if its only use is an addition, the id that ends that chain.
+/// An id's state is `UNUSED`, `USED`, or, if its only use is a link, the id that ends that chain.
 const UNUSED: u32 = 0;
 const USED: u32 = u32::MAX;
 
 pub(super) fn find(tape: &Tape) -> Result<Chains> {
     let mut chains = Chains { links: Bits::new(tape.end_id), ends: Bits::new(tape.end_id) };
+    let (mut extrema, mut maxima) = (Bits::new(tape.end_id), Bits::new(tape.end_id));
     let mut next_external = USED;
     Store::<u32>::new(tape.end_id).walk_back(tape, true, |records, states| {
         if let Some(frame) = records.frame_back() {
@@ -53,9 +59,18 @@ pub(super) fn find(tape: &Tape) -> Result<Chains> {
                     return;
                 }
                 let mut end = USED;
-                if is_addition(step.op()) {
+                if let Some(fold) = fold_of(step.op()) {
                     end = id;
-                    if state < next_external {
+                    if fold != Op::Add {
+                        extrema.insert(id);
+                    }
+                    if fold == Op::Max {
+                        maxima.insert(id);
+                    }
+                    if state < next_external
+                        && extrema.contains(state) == (fold != Op::Add)
+                        && (fold == Op::Add || maxima.contains(state) == (fold == Op::Max))
+                    {
                         end = state;
                         chains.links.insert(id);
                         if end - id > NEAR {

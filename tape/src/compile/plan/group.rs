@@ -5,7 +5,7 @@
 //! that use the same near value merge if their heights are equal, since then neither feeds the other.
 
 use super::batch::Batcher;
-use super::chains::{Chains, is_addition};
+use super::chains::{Chains, fold_of};
 use super::kernel::{Entry, Role};
 use super::state::{GROUP, both_demands, demand, supply};
 use super::{Call, NEAR, Plan};
@@ -21,8 +21,8 @@ const SIZE_LIMIT: usize = 1024;
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Plain,
-    /// A chain of additions, whose terms are all stored.
-    Sum,
+    /// A chain of links, whose terms are all stored.
+    Fold,
     /// A guard that has not constrained any value yet, and so may take any height.
     Floating,
 }
@@ -43,7 +43,8 @@ impl Group {
     /// The state of a stored value that only this group uses.
     #[inline(always)]
     fn demand(&self) -> u32 {
-        demand(self.height, self.kind == Kind::Sum)
+        // The reverse of a sum needs no values.
+        demand(self.height, self.kind == Kind::Fold && fold_of(self.entries[0].op) == Some(Op::Add))
     }
 }
 
@@ -55,9 +56,9 @@ pub(super) struct Grouper<'a> {
     pub floor: u32,
     pub highest: u32,
     pub batcher: Batcher,
-    /// How many groups are incomplete, sums aside.
+    /// How many groups are incomplete, folds aside.
     pub open: usize,
-    /// The kernel and operations of the latest group to be completed, sums aside.
+    /// The kernel and operations of the latest group to be completed, folds aside.
     pub latest: (usize, Vec<Entry>),
 }
 
@@ -82,10 +83,10 @@ impl<'a> Grouper<'a> {
         }
     }
 
-    /// Whether this is the state of an addition within a sum.
+    /// Whether this is the state of a link within a fold.
     #[inline(always)]
     pub fn is_link(&self, state: u32) -> bool {
-        state & GROUP != 0 && self.groups[(state & !GROUP) as usize].kind == Kind::Sum
+        state & GROUP != 0 && self.groups[(state & !GROUP) as usize].kind == Kind::Fold
     }
 
     #[inline(never)]
@@ -94,7 +95,7 @@ impl<'a> Grouper<'a> {
         let mut own;
         (own, entry.role) = self.group_for(state, entry.id, entry.op);
         let group = &mut self.groups[own as usize];
-        if group.kind == Kind::Sum {
+        if group.kind == Kind::Fold {
             return self.add_link(entry, own, states);
         }
         group.entries.push(entry);
@@ -109,25 +110,25 @@ impl<'a> Grouper<'a> {
     /// Finds or starts the group of an operation in this state.
     #[inline(always)]
     fn group_for(&mut self, mut state: u32, id: u32, op: Op) -> (u32, Role) {
-        let mut is_sum = is_addition(op) && self.chains.ends.contains(id);
+        let mut is_fold = fold_of(op).is_some() && self.chains.ends.contains(id);
         if state & GROUP != 0 {
             let index = self.follow(state & !GROUP);
             let group = &self.groups[index as usize];
             // A long chain that hangs off another, as in `first_total + second_total`.
-            is_sum |= group.last_id - id > NEAR && self.chains.links.contains(id);
-            if !is_sum && group.height >= self.floor && group.entries.len() < SIZE_LIMIT {
+            is_fold |= group.last_id - id > NEAR && self.chains.links.contains(id);
+            if !is_fold && group.height >= self.floor && group.entries.len() < SIZE_LIMIT {
                 return (index, Role::Inner);
             }
             state = self.settle(GROUP | index);
         }
         let (height, role) = supply(state, self.floor);
         self.highest = self.highest.max(height);
-        self.open += usize::from(!is_sum);
+        self.open += usize::from(!is_fold);
         let (role, kind) = if op == Op::Guard {
             (Role::Check, Kind::Floating)
         } else {
             self.batcher.plan.stored.insert(id);
-            (role, if is_sum { Kind::Sum } else { Kind::Plain })
+            (role, if is_fold { Kind::Fold } else { Kind::Plain })
         };
         let index = self.free.pop().unwrap_or_else(|| {
             self.groups.push(Group {
@@ -193,7 +194,7 @@ impl<'a> Grouper<'a> {
         own
     }
 
-    /// An addition of a sum passes its pointer on along the chain, and has its other operands stored.
+    /// A link passes its pointer on along the chain, and has its other operands stored.
     #[inline(always)]
     fn add_link(&mut self, entry: Entry, own: u32, states: Slots<'_, u32>) {
         let group = &mut self.groups[own as usize];
@@ -201,7 +202,7 @@ impl<'a> Grouper<'a> {
         let ([a, b], demand, links) = (entry.operands, group.demand(), &self.chains.links);
         let (link, term) = if b != 0 && links.contains(a) {
             (a, b)
-        } else if a != 0 && entry.op == Op::Add && links.contains(b) {
+        } else if a != 0 && entry.op != Op::Sub && links.contains(b) {
             (b, a)
         } else {
             entry.operands.into_iter().filter(|&id| id != 0).for_each(|id| self.store(id, demand, states));
@@ -263,8 +264,8 @@ impl<'a> Grouper<'a> {
         self.free.push(index);
         let group = &mut self.groups[index as usize];
         if group.parent == index {
-            let kernel = self.batcher.add(&group.entries, group.height, group.kind == Kind::Sum);
-            if let Some(kernel) = kernel.filter(|_| group.kind != Kind::Sum) {
+            let kernel = self.batcher.add(&group.entries, group.height, group.kind == Kind::Fold);
+            if let Some(kernel) = kernel.filter(|_| group.kind != Kind::Fold) {
                 self.open -= 1;
                 self.latest.0 = kernel;
                 std::mem::swap(&mut self.latest.1, &mut group.entries);

@@ -15,12 +15,13 @@ mod walk;
 
 use std::rc::Rc;
 
-pub(super) use batch::{Batch, Constants, Sums};
+pub(super) use batch::{Batch, Constants, Folds};
 pub(super) use bits::Bits;
 pub(super) use kernel::{Kernel, Ref, Role};
 pub(super) use list::List;
 
 use crate::external::External;
+use crate::op::Op;
 use crate::record::Run;
 use crate::{Error, Result, Tape};
 
@@ -41,7 +42,7 @@ pub(super) struct Call {
 pub(crate) struct Plan {
     pub(super) kernels: Vec<Kernel>,
     pub(super) batches: Vec<Batch>,
-    pub(super) sums: Vec<Sums>,
+    pub(super) folds: Vec<Folds>,
     pub(super) calls: Vec<Call>,
     pub(super) inputs: Vec<std::ops::Range<u32>>,
     pub(super) outputs: Vec<Run>,
@@ -74,7 +75,10 @@ impl Plan {
             let memory = kernel.inputs() + kernel.outputs.len();
             kernel.overhead() + 0.15 * (batch.lanes * (kernel.loops() + memory)) as f64
         });
-        let sums = self.sums.iter().map(|sums| 20.0 + 0.6 * sums.terms.len() as f64);
-        kernels.chain(sums).sum()
+        let folds = self
+            .folds
+            .iter()
+            .map(|folds| 20.0 + if folds.op == Op::Add { 0.6 } else { 1.5 } * folds.terms.len() as f64);
+        kernels.chain(folds).sum()
     }
 }

@@ -12,7 +12,7 @@ use crate::record::code::{Layout, take};
 use crate::record::store::Slots;
 use crate::record::{Record, Records};
 
-/// A stretch of tape that held one group, and between its operations only dead ones and links of sums.
+/// A stretch of tape that held one group, and between its operations only dead ones and links of folds.
 ///
 /// A *position* counts bytes into the stretch's data, and a *depth* counts ids back from its last.
 pub(super) struct Template {

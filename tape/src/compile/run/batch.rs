@@ -1,4 +1,4 @@
-//! Runs a batch of kernels, or of long sums, a block of lanes at a time.
+//! Runs a batch of kernels, a block of lanes at a time.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -42,8 +42,8 @@ pub(crate) fn scratch_for(code: &Code) -> usize {
     code.registers * block_of(code) + code.places.len() * WIDTH
 }
 
-fn blocks(lanes: usize, block: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..lanes).step_by(block).map(move |start| start..lanes.min(start + block))
+pub(super) fn blocks(lanes: Range<usize>, block: usize) -> impl Iterator<Item = Range<usize>> {
+    lanes.clone().step_by(block).map(move |start| start..lanes.end.min(start + block))
 }
 
 impl Kernels {
@@ -87,7 +87,7 @@ fn execute<'a>(batch: &'a Kernels, code: &Code, spent: &[usize], memory: &Memory
     let mut inputs: SmallVec<[_; 16]> = batch.inputs.iter().map(Column::reader).collect();
     let (places, inputs) = (&mut places[..], &mut inputs[..]);
     let mut held = true;
-    for lanes in blocks(batch.lanes, block) {
+    for lanes in blocks(0..batch.lanes, block) {
         let vectors = lanes.start / WIDTH..lanes.end.div_ceil(WIDTH);
         for &(index, all) in &streams {
             places[index] = &all[vectors.clone()];
@@ -100,81 +100,4 @@ fn execute<'a>(batch: &'a Kernels, code: &Code, spent: &[usize], memory: &Memory
         }
     }
     held
-}
-
-/// A long sum.
-pub(crate) struct Sum {
-    /// Its lanes among the batch's terms.
-    pub terms: Range<usize>,
-    pub start: f64,
-}
-
-pub(crate) struct Sums {
-    pub sums: Vec<Sum>,
-    pub terms: Column,
-    pub signs: Constants,
-    /// Where the results start.
-    pub results: usize,
-}
-
-/// The scratch numbers that sums take.
-pub(crate) const SUM_SCRATCH: usize = MAX_BLOCK;
-
-impl Sums {
-    /// Multiplies the numbers of these terms by their signs, into `to`.
-    #[inline(always)]
-    fn signed<'a>(
-        &self,
-        lanes: Range<usize>,
-        numbers: &'a [Cell<f64>],
-        to: &'a [Cell<f64>],
-    ) -> &'a [Cell<f64>] {
-        let pairs = to[..lanes.len()].iter().zip(numbers);
-        match &self.signs {
-            Constants::Uniform(1.0) => return &numbers[..lanes.len()],
-            Constants::Uniform(sign) => pairs.for_each(|(to, number)| to.set(sign * number.get())),
-            Constants::Varying(signs) => {
-                pairs
-                    .zip(&signs.as_flattened()[lanes.clone()])
-                    .for_each(|((to, number), sign)| to.set(sign.get() * number.get()));
-            }
-        }
-        &to[..lanes.len()]
-    }
-}
-
-fn blocks_in(range: &Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
-    let offset = range.start;
-    blocks(range.len(), MAX_BLOCK).map(move |block| offset + block.start..offset + block.end)
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-pub(super) fn add_up(batch: &Sums, memory: &Memory<'_>) {
-    let (spare, mut reader) = (&memory.scratch[..SUM_SCRATCH], batch.terms.reader());
-    for (sum, result) in batch.sums.iter().zip(&memory.values[batch.results..]) {
-        let mut total = sum.start;
-        for lanes in blocks_in(&sum.terms) {
-            let mut terms = reader
-                .view(lanes.clone(), memory.values, &spare.as_chunks().0[..lanes.len().div_ceil(WIDTH)])
-                .as_flattened();
-            if terms.len() < lanes.len() {
-                vector::fill(spare, terms[0].get());
-                terms = spare;
-            }
-            total = batch.signed(lanes, terms, spare).iter().fold(total, |total, term| total + term.get());
-        }
-        result.set(total);
-    }
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-pub(super) fn spread(batch: &Sums, memory: &Memory<'_>) {
-    let (spare, mut reader) = (&memory.scratch[..SUM_SCRATCH], batch.terms.reader());
-    for (sum, adjoint) in batch.sums.iter().zip(&memory.adjoints[batch.results..]) {
-        let adjoint = adjoint.take();
-        for lanes in blocks_in(&sum.terms) {
-            vector::fill(&spare[..lanes.len()], adjoint);
-            reader.scatter_add(lanes.clone(), memory.adjoints, batch.signed(lanes, spare, spare), 1.0);
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod column;
+mod fold;
 mod instruction;
 mod vector;
 
@@ -9,8 +10,9 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
-pub(super) use batch::{Constants, Kernels, SUM_SCRATCH, Sum, Sums, scratch_for};
+pub(super) use batch::{Constants, Kernels, scratch_for};
 pub(super) use column::{Column, Stretch};
+pub(super) use fold::{FOLD_BLOCK, Fold, Folds};
 pub(super) use instruction::{Instruction, can_fuse, is_vectorised};
 pub(super) use vector::{Vector, WIDTH};
 
@@ -33,7 +35,7 @@ pub(super) struct Call {
 
 pub(super) enum Stage {
     Kernels(Kernels),
-    Sums(Sums),
+    Folds(Folds),
     Call(Call),
 }
 
@@ -113,7 +115,7 @@ impl Program {
             for stage in &mut self.stages {
                 match stage {
                     Stage::Kernels(batch) => held &= batch.forward(&memory),
-                    Stage::Sums(batch) => batch::add_up(batch, &memory),
+                    Stage::Folds(batch) => fold::forward(batch, &memory),
                     Stage::Call(call) => {
                         let mut port = Values { call, values: memory.values };
                         let mut flow =
@@ -157,7 +159,7 @@ impl Program {
             for stage in self.stages.iter().rev() {
                 match stage {
                     Stage::Kernels(batch) => batch.reverse(&memory),
-                    Stage::Sums(batch) => batch::spread(batch, &memory),
+                    Stage::Folds(batch) => fold::reverse(batch, &memory),
                     Stage::Call(call) => {
                         let mut port = Adjoints { call, memory: &memory };
                         let counts = [call.results.len(), call.operands.len];
@@ -191,9 +193,9 @@ impl Operands {
 
     fn scatter_add(&self, memory: &Memory<'_>, numbers: &[f64]) {
         let mut reader = self.column.reader();
-        for (block, numbers) in numbers.chunks(SUM_SCRATCH).enumerate() {
+        for (block, numbers) in numbers.chunks(FOLD_BLOCK).enumerate() {
             memory.scratch.iter().zip(numbers).for_each(|(cell, &number)| cell.set(number));
-            let first = block * SUM_SCRATCH;
+            let first = block * FOLD_BLOCK;
             reader.scatter_add(first..first + numbers.len(), memory.adjoints, memory.scratch, 1.0);
         }
     }
