@@ -2,3 +2,4 @@
 
 mod communication;
 mod random;
+mod stress;
