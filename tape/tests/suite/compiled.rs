@@ -101,3 +101,20 @@ fn running_maxima_vectorise_and_keep_their_ties() {
         assert_eq!((value, gradient, f.usage().replays), (9.0, vec![0.0; x.len()], 1));
     }
 }
+
+#[test]
+fn a_sum_may_end_inside_a_loop_body() {
+    let mut f = compiled(|x| {
+        let mut rows = Vec::new();
+        for &x in x {
+            let square = x * x;
+            let mut row = square + 1.0;
+            row += square * x;
+            let _unused = square.sin();
+            rows.push((row, square * 2.0));
+        }
+        rows.into_iter().map(|(row, last)| (row + last).powi(2)).sum()
+    });
+    f.gradient(&[2.0; 1000]).unwrap();
+    assert_eq!((f.gradient(&[1.0; 1000]).unwrap(), f.usage().replays), ((25_000.0, vec![90.0; 1000]), 1));
+}

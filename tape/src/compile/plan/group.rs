@@ -218,6 +218,8 @@ impl<'a> Grouper<'a> {
         let slot = states.at(id.into());
         let before = if slot.get() & GROUP == 0 { slot.get() } else { self.settle(slot.get()) };
         slot.set(both_demands(before, demand));
+        // Marked now: a template takes links out of turn, so a fold may be complete before its terms are reached.
+        self.batcher.plan.stored.insert(id);
     }
 
     /// The demand that a state stands for, giving up any pointer in it.
