@@ -44,10 +44,10 @@ impl Call<'_> {
                 if *phase == Phase::Wait { 0 } else { pattern.send.total(size) },
                 if *phase == Phase::Start { 0 } else { pattern.receive.total(size) },
             ],
-            Action::Posted { .. } | Action::Sent { .. } | Action::Barrier => [0, 0],
+            Action::Posted { .. } | Action::Sent { .. } | Action::Barrier => return Some([0, 0]),
             _ => return None,
         };
-        Some([sent.checked_mul(vars)?, received.checked_mul(vars)?])
+        (vars > 0).then_some([sent.checked_mul(vars)?, received.checked_mul(vars)?])
     }
 
     pub fn size(&self) -> usize {

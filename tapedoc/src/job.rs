@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use ampi::record::{self, Table};
-use tape::file::{self, Contents, Description, Page, Part, Position};
+use tape::file::{self, Contents, Description, Owner, Page, Part, Position, SavedExternal};
 use tape::record::{Frame, FrameKind};
 
 use crate::{Error, Result};
@@ -27,6 +27,7 @@ pub struct Job {
 #[derive(Debug)]
 pub(crate) struct Rank {
     pub number: usize,
+    job_size: usize,
     pub part: Part,
     /// For each external, its table if it is `ampi`.
     pub tables: Vec<Option<Table>>,
@@ -61,11 +62,11 @@ impl Job {
             }
         }
         job.ranks.sort_by_key(|rank| rank.number);
-        job.size = job.ranks.first().ok_or_else(|| Error::Usage("no file was given".into()))?.job_size();
+        job.size = job.ranks.first().ok_or_else(|| Error::Usage("no file was given".into()))?.job_size;
         for (before, rank) in job.ranks.iter().zip(&job.ranks[1..]) {
             let other = before.part.path().display();
-            if rank.job_size() != job.size {
-                let (own, size) = (rank.job_size(), job.size);
+            if rank.job_size != job.size {
+                let (own, size) = (rank.job_size, job.size);
                 return Err(
                     rank.fault(format_args!("its job has {own} ranks, but that of {other} has {size}"))
                 );
@@ -106,25 +107,29 @@ impl Job {
 
 impl Rank {
     fn new(part: Part) -> Result<Self> {
-        let mut rank = Rank { number: part.description().owner.rank as usize, part, tables: Vec::new() };
-        if rank.job_size() > MOST_RANKS {
-            return Err(rank.fault(format_args!("its job has more than {MOST_RANKS} ranks")));
+        let owner = part.description().owner;
+        let mut rank =
+            Rank { number: owner.rank as usize, job_size: owner.ranks as usize, part, tables: Vec::new() };
+        let decode =
+            |own: &SavedExternal| (own.name == record::NAME).then(|| Table::decode(&own.table)).transpose();
+        let tables: ampi::Result<_> = rank.description().externals.iter().map(decode).collect();
+        rank.tables = tables.map_err(|error| rank.fault(error))?;
+        // `Tape::save` knows nothing of ranks, but the communication on the tape does.
+        if let Some(table) = rank.tables.iter().flatten().next().filter(|_| owner == Owner::ALONE) {
+            (rank.number, rank.job_size) = (table.rank, table.size);
         }
-        let externals = rank.description().externals.iter();
-        let tables =
-            externals.map(|own| (own.name == record::NAME).then(|| rank.table(&own.table)).transpose());
-        rank.tables = tables.collect::<Result<_>>()?;
+        if rank.number >= rank.job_size || rank.job_size > MOST_RANKS {
+            return Err(rank.fault(format_args!("it is not one of a job of at most {MOST_RANKS} ranks")));
+        }
+        rank.tables.iter().flatten().try_for_each(|table| rank.check_table(table))?;
         Ok(rank)
     }
 
-    fn table(&self, bytes: &[u8]) -> Result<Table> {
-        let table = Table::decode(bytes).map_err(|error| self.fault(error))?;
-        let size = self.job_size();
+    fn check_table(&self, table: &Table) -> Result<()> {
+        let size = self.job_size;
         if (table.rank, table.size) != (self.number, size) {
-            return Err(self.fault(format_args!(
-                "saved as one of {size} ranks, but recorded by rank {} of {}; save it with `Comm::save`",
-                table.rank, table.size
-            )));
+            return Err(self
+                .fault(format_args!("its communication is that of rank {} of {}", table.rank, table.size)));
         }
         let is_possible = |members: &record::Members| match members {
             record::Members::First(count) => *count <= size,
@@ -133,15 +138,11 @@ impl Rank {
         if !table.communicators.iter().all(|communicator| is_possible(&communicator.members)) {
             return Err(self.fault("a communicator has members outside the job"));
         }
-        Ok(table)
+        Ok(())
     }
 
     pub fn description(&self) -> &Description {
         self.part.description()
-    }
-
-    fn job_size(&self) -> usize {
-        self.description().owner.ranks as usize
     }
 
     /// The records, the chunk ends, the start and the end.

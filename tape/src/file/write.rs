@@ -15,7 +15,7 @@ use crate::{Error, Result, Tape};
 const PAGE_BYTES: [usize; 2] = [256, 128 << 10];
 
 impl Tape {
-    /// Saves the tape of a serial program. An existing file is replaced only once the new one is whole.
+    /// Saves the tape as that of a serial program. An existing file is replaced only once the new one is whole.
     ///
     /// # Errors
     /// If the file cannot be written.

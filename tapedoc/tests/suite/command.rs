@@ -15,7 +15,12 @@ fn grad_equals_the_live_gradient_bit_for_bit() {
         let driver = world.driver().shared(1);
         let tape = driver.record(&programs::inputs(world.rank()), |x| programs::calls(world, x))?;
         let (_, gradient) = driver.sweep(&tape)?;
-        world.save_alone(&tape, folder.path(&format!("{}.bin", world.rank())))?;
+        let path = folder.path(&format!("{}.bin", world.rank()));
+        if world.rank() == 1 {
+            tape.save(path)?
+        } else {
+            world.save_alone(&tape, path)?
+        }
         Ok(gradient)
     };
     let live = Threads::new(3).run(run).unwrap();
