@@ -141,3 +141,25 @@ fn an_objective_seeded_on_every_rank_is_pointed_out() {
     Threads::new(4).run(run).unwrap();
     assert_has(&folder.ok("check tape.bin"), &["counted 4 times"]);
 }
+
+#[test]
+fn unusual_programs_that_are_right_get_no_finding() {
+    let folder = Folder::recording(3, |world, x| {
+        let (rank, mut got) = (world.rank(), [[Var::zero(); 3]; 5]);
+        let [a, b, c, d, e] = &mut got;
+        let calls = world.nonblocking();
+        let mut requests = [calls.allreduce(x, &mut a[..], Sum)?, calls.allgather(&x[..1], &mut b[..])?];
+        requests.rotate_left(rank % 2);
+        wait_all(requests)?;
+        world.bsend(x, rank, 1)?;
+        world.recv(&mut c[..], ANY_SOURCE, 1)?;
+        tape::pause(|| world.allreduce(x, &mut d[..], Sum))?;
+        world.allreduce(x, &mut e[..], Max)?;
+        let mut window = world.window(x.to_vec())?;
+        window.accumulate(&x[..2], (rank + 1) % 3, 1, Sum)?;
+        window.fence()?;
+        Ok(got.as_flattened().iter().chain(&window.into_inner()).sum())
+    });
+    let report = folder.ok("check tape.bin");
+    assert!(report.starts_with("ok"), "{report}");
+}
