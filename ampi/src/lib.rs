@@ -53,12 +53,14 @@ pub use comm::{
 pub use data::{
     Element, InPlace, Layout, Max, MaxLoc, Min, MinLoc, Numeric, Product, Real, Reduction, Sum, View, ViewMut,
 };
-pub use driver::{Compiled, Driver};
+pub use driver::{Compiled, Driver, FixedPoint, LinearSolve, TimeLoop};
 pub use error::{Error, ErrorKind, Result};
 pub use job::requests::{Party, RequestInfo, RequestState};
 #[cfg(feature = "mpi")]
 pub use run::run_on;
 pub use run::{Threads, run, run_with};
+pub use tape::driver::{HessianVector, Moment, Outcome, Progress, TimeStep};
+pub use tape::implicit::{Function, Iteration};
 pub use tape::{self, Options, Recording, Tape, Var};
 
 /// What most programs need.

@@ -42,6 +42,27 @@ pub enum Error {
     /// A compiled program has no values to differentiate at.
     #[error("a compiled program is reversed only after a replay whose guards held")]
     NotReplayed,
+    /// The part of a tape beyond its memory limit cannot be written or read back.
+    #[error("cannot keep the tape on disk in {}: {cause}", folder.display())]
+    Spill {
+        /// Where its file is.
+        folder: std::path::PathBuf,
+        /// The cause.
+        cause: std::io::Error,
+    },
+    /// A solver did not reach its tolerance.
+    #[error("{what} did not converge: its relative error is {error:.1e}, and the tolerance {tolerance:.1e}")]
+    NotConverged {
+        /// The solver, and for an iteration how far it went.
+        what: String,
+        /// How far it is from a solution.
+        error: f64,
+        /// How far it may be.
+        tolerance: f64,
+    },
+    /// A driver was given something that it cannot work with.
+    #[error("{0}")]
+    Driver(String),
     /// An external record's callback failed.
     #[error(transparent)]
     External(Box<dyn std::error::Error + Send + Sync>),

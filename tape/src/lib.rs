@@ -26,6 +26,7 @@ pub mod driver;
 mod error;
 pub mod external;
 pub mod file;
+pub mod implicit;
 mod op;
 pub mod record;
 mod scalar;

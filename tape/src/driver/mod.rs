@@ -1,10 +1,16 @@
 //! Gradients of a closure, written once for any [`Team`] of cooperating tapes.
 
 mod compiled;
-mod team;
+mod jacobian;
+pub(crate) mod opaque;
+pub(crate) mod reuse;
+pub(crate) mod team;
+mod time_loop;
 
-pub use compiled::{Compiled, Usage};
+pub use compiled::Compiled;
+pub use reuse::Usage;
 pub use team::{Objective, Solo, Team};
+pub use time_loop::{Moment, Outcome, Progress, TimeLoop, TimeStep};
 
 use crate::{Options, Recording, Tape, Var};
 
@@ -29,6 +35,30 @@ pub fn record<E: From<crate::Error>>(
 pub fn gradient<T: Team>(team: &T, tape: &Tape) -> Result<(f64, Vec<f64>), T::Error> {
     crate::Error::check_length("output", 1, tape.values().len())?;
     seeded_gradient(team, tape.values()[0], |seed| tape.reverse(&[seed]))
+}
+
+/// The team's objective, its gradient, and its Hessian times a direction.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HessianVector {
+    /// The objective.
+    pub value: f64,
+    /// This member's part of the gradient.
+    pub gradient: Vec<f64>,
+    /// This member's part of the product.
+    pub product: Vec<f64>,
+}
+
+/// Like [`gradient`], and multiplies the Hessian by the vector of which `direction` is this member's part.
+///
+/// # Errors
+/// Those of the team and of [`Tape::hessian_vector`].
+pub fn hessian_vector<T: Team>(team: &T, tape: &Tape, direction: &[f64]) -> Result<HessianVector, T::Error> {
+    crate::Error::check_length("output", 1, tape.values().len())?;
+    let Objective { value, seed } = team.objective(tape.values()[0])?;
+    let (mut gradient, mut product) = tape.hessian_vector(&[seed], direction)?;
+    team.share(&mut gradient)?;
+    team.share(&mut product)?;
+    Ok(HessianVector { value, gradient, product })
 }
 
 fn seeded_gradient<T: Team>(

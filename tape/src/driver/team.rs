@@ -12,7 +12,16 @@ pub struct Objective {
 /// Those whose tapes together make one computation. Every member makes each call, in the same order.
 pub trait Team {
     /// What its calls, and the functions that it differentiates, fail with.
-    type Error: From<crate::Error>;
+    type Error: From<crate::Error> + Into<crate::Error>;
+
+    /// This member's number, from 0, and how many members there are.
+    fn place(&self) -> (usize, usize);
+
+    /// Replaces each number, none of which is NaN, by its greatest value among the members.
+    ///
+    /// # Errors
+    /// If the members cannot communicate.
+    fn max(&self, numbers: &mut [f64]) -> Result<(), Self::Error>;
 
     /// Replaces each number by its sum over the members.
     ///
@@ -43,6 +52,63 @@ pub trait Team {
     fn share(&self, _gradient: &mut [f64]) -> Result<(), Self::Error> {
         Ok(())
     }
+
+    /// Checks that this member has no recorded communication under way, as it starts `work` whose
+    /// derivative communicates on its own.
+    ///
+    /// # Errors
+    /// If it has.
+    fn check_idle(&self, _work: &str) -> Result<(), Self::Error> {
+        Ok(())
+    }
+}
+
+/// Any team, so that the drivers which a tape keeps are compiled once.
+pub(crate) type AnyTeam = Box<dyn Team<Error = crate::Error>>;
+
+pub(crate) fn erase(team: impl Team + 'static) -> AnyTeam {
+    Box::new(Erased(team))
+}
+
+struct Erased<T>(T);
+
+impl<T: Team> Team for Erased<T> {
+    type Error = crate::Error;
+
+    fn place(&self) -> (usize, usize) {
+        self.0.place()
+    }
+
+    fn max(&self, numbers: &mut [f64]) -> crate::Result<()> {
+        self.0.max(numbers).map_err(Into::into)
+    }
+
+    fn sum(&self, numbers: &mut [f64]) -> crate::Result<()> {
+        self.0.sum(numbers).map_err(Into::into)
+    }
+
+    fn objective(&self, output: f64) -> crate::Result<Objective> {
+        self.0.objective(output).map_err(Into::into)
+    }
+
+    fn check_idle(&self, work: &str) -> crate::Result<()> {
+        self.0.check_idle(work).map_err(Into::into)
+    }
+}
+
+/// The team's greatest difference between `a` and `b`, and the greatest magnitude in `b`. The difference is
+/// infinite if one of them has a NaN where the other has none.
+pub(crate) fn distance(team: &AnyTeam, a: &[f64], b: &[f64]) -> crate::Result<[f64; 2]> {
+    // Magnitudes order as their bits do, with NaN on top; and an integer maximum vectorises.
+    let (mut difference, mut size) = (0, 0);
+    for (a, b) in a.iter().zip(b) {
+        let same = (a == b) | (a.is_nan() & b.is_nan());
+        difference = if same { 0 } else { (a - b).abs().to_bits() }.max(difference);
+        size = b.abs().to_bits().max(size);
+    }
+    let mut found = [difference, size].map(|bits| f64::from_bits(bits.min(f64::INFINITY.to_bits())));
+    team.max(&mut found)?;
+    Ok(found)
 }
 
 /// The team of a serial program.
@@ -51,6 +117,14 @@ pub struct Solo;
 
 impl Team for Solo {
     type Error = crate::Error;
+
+    fn place(&self) -> (usize, usize) {
+        (0, 1)
+    }
+
+    fn max(&self, _numbers: &mut [f64]) -> crate::Result<()> {
+        Ok(())
+    }
 
     fn sum(&self, _numbers: &mut [f64]) -> crate::Result<()> {
         Ok(())

@@ -12,6 +12,7 @@ pub(crate) mod frame;
 pub(crate) mod ids;
 pub(crate) mod recorder;
 pub(crate) mod recording;
+pub(crate) mod spill;
 pub(crate) mod store;
 pub(crate) mod tape;
 

@@ -19,7 +19,7 @@ pub(crate) struct Recorder {
     writer: Writer,
     /// A `Var`'s id minus this is its id within the tape.
     pub start: u64,
-    chunk_bytes: usize,
+    options: Options,
     paused: Cell<bool>,
     pub tape: RefCell<Tape>,
 }
@@ -55,7 +55,7 @@ impl Recorder {
         let recorder = Rc::new(Recorder {
             writer: Writer::new(start),
             start,
-            chunk_bytes: options.chunk_bytes,
+            options: options.clone(),
             paused: Cell::new(false),
             tape: RefCell::new(Tape::empty()),
         });
@@ -144,7 +144,7 @@ impl Recorder {
             return;
         }
         let is_first = self.writer.last() == self.start;
-        let usual = if is_first { self.chunk_bytes.min(buffer::SMALL) } else { self.chunk_bytes };
+        let usual = if is_first { self.options.chunk_bytes.min(buffer::SMALL) } else { self.options.chunk_bytes };
         self.switch(Buffer::with_len(usual.max(bytes)));
     }
 
@@ -152,7 +152,9 @@ impl Recorder {
         let floor = self.writer.last().saturating_sub(LOOK_BACK).max(self.start);
         let chunk = self.writer.switch(buffer, floor);
         if chunk.records > 0 {
-            self.tape.borrow_mut().push_chunk(chunk);
+            let tape = &mut *self.tape.borrow_mut();
+            tape.push_chunk(chunk);
+            tape.spill_excess(&self.options);
         }
     }
 

@@ -1,6 +1,7 @@
 //! Starting, pausing, labelling and finishing a recording.
 
 use std::panic::Location;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::buffer;
@@ -14,11 +15,13 @@ use crate::{Result, Var};
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(crate) chunk_bytes: usize,
+    pub(crate) memory_limit: usize,
+    pub(crate) spill_folder: Option<PathBuf>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { chunk_bytes: buffer::LARGE }
+        Options { chunk_bytes: buffer::LARGE, memory_limit: usize::MAX, spill_folder: None }
     }
 }
 
@@ -28,6 +31,22 @@ impl Options {
     #[must_use]
     pub fn chunk_bytes(mut self, bytes: usize) -> Self {
         self.chunk_bytes = bytes.min(1 << 30);
+        self
+    }
+
+    /// Keeps at most this many bytes of finished chunks in memory, and the older ones on disk. By default
+    /// there is no limit.
+    #[must_use]
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.memory_limit = bytes;
+        self
+    }
+
+    /// Sets the folder for chunks beyond the [limit](Self::memory_limit); the default is the system's
+    /// temporary one. A tape's file there has no name, and goes when the tape or the process does.
+    #[must_use]
+    pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.spill_folder = Some(folder.into());
         self
     }
 }
@@ -79,7 +98,8 @@ impl Recording {
     /// Ends the recording, with these values as its outputs.
     ///
     /// # Errors
-    /// If an external is not ready to finish, such as communication with a request still open.
+    /// If an external is not ready to finish, such as communication with a request still open; if chunks
+    /// beyond the memory limit could not be written.
     pub fn finish(self, outputs: &[Var]) -> Result<Tape> {
         self.0.set_paused(false);
         let mut operands = Operands::of(Some(self.0.clone()));
@@ -88,6 +108,7 @@ impl Recording {
         self.0.frame(FrameKind::Outputs, 0, operands.runs(), 0, &[]);
         let mut tape = self.0.take_tape();
         drop(self);
+        tape.check_spill()?;
         tape.values = values;
         tape.externals.iter().try_for_each(|external| external.finish())?;
         Ok(tape)

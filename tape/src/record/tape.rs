@@ -1,6 +1,7 @@
 //! A finished recording.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use indexmap::IndexSet;
@@ -8,6 +9,8 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::{Chunk, StoredChunk};
+use super::recording::Options;
+use super::spill::Spill;
 use crate::Result;
 use crate::external::External;
 
@@ -24,7 +27,12 @@ pub struct Section {
 
 /// A recorded computation, which can be swept for derivatives any number of times.
 pub struct Tape {
-    chunks: Vec<StoredChunk>,
+    /// The oldest chunks, if there was no room for them in memory.
+    pub(super) spill: Option<Spill>,
+    /// The others.
+    chunks: VecDeque<StoredChunk>,
+    /// The bytes of their buffers.
+    resident: usize,
     pub(crate) externals: Vec<Rc<dyn External>>,
     /// Which externals are the recording's one instance of their type.
     pub(crate) shared: Vec<u32>,
@@ -47,7 +55,9 @@ pub struct Tape {
 impl Tape {
     pub(crate) fn empty() -> Self {
         Tape {
-            chunks: Vec::new(),
+            spill: None,
+            chunks: VecDeque::new(),
+            resident: 0,
             externals: Vec::new(),
             shared: Vec::new(),
             sections: IndexSet::default(),
@@ -67,11 +77,28 @@ impl Tape {
         self.end_id = chunk.ids.end;
         self.records += chunk.records as u64;
         self.bytes += chunk.view().bytes() as u64;
-        self.chunks.push(chunk);
+        self.resident += chunk.buffer.len();
+        self.chunks.push_back(chunk);
+    }
+
+    /// Moves the oldest chunks to disk, since a reverse sweep needs them last.
+    pub(super) fn spill_excess(&mut self, options: &Options) {
+        while self.resident > options.memory_limit
+            && let Some(chunk) = self.chunks.pop_front()
+        {
+            self.resident -= chunk.buffer.len();
+            let folder = || options.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
+            self.spill.get_or_insert_with(|| Spill::new(folder())).push(chunk.view());
+        }
+    }
+
+    /// Fails if a chunk could not be written.
+    pub(super) fn check_spill(&mut self) -> Result<()> {
+        self.spill.take().map(Spill::checked).transpose().map(|spill| self.spill = spill)
     }
 
     pub(crate) fn chunk_count(&self) -> usize {
-        self.chunks.len()
+        self.spill.as_ref().map_or(0, Spill::chunk_count) + self.chunks.len()
     }
 
     /// How many inputs were registered.
@@ -94,17 +121,24 @@ impl Tape {
         self.bytes
     }
 
+    /// How many of those bytes are on disk.
+    pub fn spilled_bytes(&self) -> u64 {
+        self.spill.as_ref().map_or(0, Spill::bytes)
+    }
+
     /// Visits the chunks, first to last.
     ///
     /// # Errors
-    /// The first error of `visit`.
+    /// The first error of `visit`, or of reading a chunk from disk.
     pub fn for_each_chunk(&self, mut visit: impl FnMut(Chunk<'_>) -> Result<()>) -> Result<()> {
+        self.spill.iter().try_for_each(|spill| spill.for_each(false, &mut visit))?;
         self.chunks.iter().try_for_each(|chunk| visit(chunk.view()))
     }
 
     /// Visits the chunks, last to first.
     pub(crate) fn for_each_chunk_back(&self, mut visit: impl FnMut(Chunk<'_>) -> Result<()>) -> Result<()> {
-        self.chunks.iter().rev().try_for_each(|chunk| visit(chunk.view()))
+        self.chunks.iter().rev().try_for_each(|chunk| visit(chunk.view()))?;
+        self.spill.iter().try_for_each(|spill| spill.for_each(true, &mut visit))
     }
 }
 

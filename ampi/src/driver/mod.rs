@@ -1,7 +1,10 @@
 //! Gradients of a closure that all ranks run together.
 
-use tape::driver::{Objective, Team};
-use tape::{Options, Tape, Var};
+mod solvers;
+
+pub use solvers::{FixedPoint, LinearSolve, TimeLoop};
+use tape::driver::{HessianVector, Objective, Team};
+use tape::{Options, Recording, Tape, Var};
 
 use crate::error::ensure;
 use crate::{Comm, Error, InPlace, Max, Result, Sum};
@@ -100,6 +103,38 @@ impl Driver {
         tape::driver::gradient(self, tape)
     }
 
+    /// The objective, its gradient, and its Hessian times the vector of which `direction` is this rank's
+    /// part. Entries for [`shared`](Self::shared) inputs must be the same on all ranks.
+    ///
+    /// For many directions at one `x`, [`record`](Self::record) once and call [`tape::driver::hessian_vector`].
+    ///
+    /// # Errors
+    /// As for [`gradient`](Self::gradient), and if `objective` runs a time loop or an implicit step.
+    pub fn hessian_vector(
+        &self,
+        x: &[f64],
+        direction: &[f64],
+        objective: impl FnOnce(&[Var]) -> Result<Var>,
+    ) -> Result<HessianVector> {
+        tape::driver::hessian_vector(self, &self.record(x, objective)?, direction)
+    }
+
+    /// This rank's outputs of `function`, and the gradient by this rank's `x` of every rank's outputs, in
+    /// rank order. An output that all ranks return appears once for each. See [`Tape::jacobian`].
+    ///
+    /// # Errors
+    /// Those of `function`, and if it leaves a request open.
+    pub fn jacobian(
+        &self,
+        x: &[f64],
+        function: impl FnOnce(&[Var]) -> Result<Vec<Var>>,
+    ) -> Result<(Vec<f64>, Vec<Vec<f64>>)> {
+        let recording = Recording::with(&self.options);
+        let outputs = function(&recording.inputs(x))?;
+        let tape = recording.finish(&outputs)?;
+        Ok((tape.values().to_vec(), tape.jacobian(self)?))
+    }
+
     /// Prepares `objective` for many gradients. It is recorded once and replayed as vectorised code, and
     /// recorded again on all ranks when a branch on any rank goes the other way. What it captures must not change.
     pub fn compile<F: Fn(&[Var]) -> Result<Var>>(
@@ -133,6 +168,18 @@ impl Driver {
 
 impl Team for Driver {
     type Error = Error;
+
+    fn place(&self) -> (usize, usize) {
+        (self.comm.rank(), self.comm.size())
+    }
+
+    fn max(&self, numbers: &mut [f64]) -> Result<()> {
+        self.comm.allreduce(InPlace, numbers, Max)
+    }
+
+    fn check_idle(&self, work: &str) -> Result<()> {
+        self.comm.group.job.requests.ensure_none(&format!("{work} started"), |info| info.recording.is_some())
+    }
 
     fn sum(&self, numbers: &mut [f64]) -> Result<()> {
         self.comm.allreduce(InPlace, numbers, Sum)

@@ -1,0 +1,49 @@
+//! Time loops and implicit steps that all ranks of a communicator take together.
+
+use tape::Var;
+
+use crate::{Comm, Error, Iteration, Result, TimeStep};
+
+/// A loop of equal steps, differentiated from checkpoints.
+pub type TimeLoop = tape::driver::TimeLoop<Error>;
+/// A linear solve as one record.
+pub type LinearSolve = tape::implicit::LinearSolve<Error>;
+/// A fixed point, differentiated through its last iteration alone.
+pub type FixedPoint = tape::implicit::FixedPoint<Error>;
+
+impl Comm {
+    /// A loop of `steps` steps, whose checkpoints take at most `memory` bytes on this rank. The step may
+    /// communicate among these ranks. See [`tape::driver::TimeLoop`].
+    pub fn time_loop<S>(&self, step: S, steps: usize, memory: usize) -> TimeLoop
+    where
+        S: TimeStep<f64, Error = Error> + TimeStep<Var, Error = Error> + 'static,
+    {
+        TimeLoop::new(self.driver(), step, steps, memory)
+    }
+
+    /// The system `A(p) x = b`, distributed over these ranks. Each closure takes `p` and this rank's part of
+    /// a vector. See [`tape::implicit::LinearSolve`].
+    pub fn linear_solve(
+        &self,
+        multiply: impl Fn(&Comm, &[Var], &[Var]) -> Result<Vec<Var>> + 'static,
+        solve: impl Fn(&Comm, &[f64], &[f64]) -> Result<Vec<f64>> + 'static,
+        solve_transposed: impl Fn(&Comm, &[f64], &[f64]) -> Result<Vec<f64>> + 'static,
+    ) -> LinearSolve {
+        let [first, second, third] = std::array::from_fn(|_| self.clone());
+        LinearSolve::new(
+            self.driver(),
+            move |p, x| multiply(&first, p, x),
+            move |p, b| solve(&second, p, b),
+            move |p, b| solve_transposed(&third, p, b),
+        )
+    }
+
+    /// The fixed point of an iteration that may communicate among these ranks. See
+    /// [`tape::implicit::FixedPoint`].
+    pub fn fixed_point<I>(&self, iteration: I) -> FixedPoint
+    where
+        I: Iteration<f64, Error = Error> + Iteration<Var, Error = Error> + 'static,
+    {
+        FixedPoint::new(self.driver(), iteration)
+    }
+}
