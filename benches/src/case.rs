@@ -35,6 +35,8 @@ pub enum Mode {
     Tape,
     /// Recorded once, then replayed.
     Compiled,
+    /// As a time loop: one compiled step, and checkpoints.
+    Steps,
 }
 
 impl fmt::Display for Mode {

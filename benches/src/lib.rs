@@ -5,6 +5,7 @@ pub mod launch;
 pub mod markdown;
 pub mod measure;
 pub mod report;
+pub mod steps;
 pub mod timing;
 pub mod workloads;
 

@@ -1,23 +1,33 @@
 //! Timing a workload on ampi.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use ampi::prelude::*;
 use ampi::{Driver, Error, Options, Result};
+use tape::driver::Usage;
 
 use crate::case::{Mode, Run};
 use crate::report::{Report, gradient_sums, memory_mb};
+use crate::steps::Marcher;
 use crate::timing::{repeated, timed};
 use crate::workloads::Workload;
 
 /// Runs a workload on all ranks of `world`. The times are this rank's, but each covers the slowest rank.
-/// To `save` a tape, it is recorded once more after the measurements.
+/// To `save` a tape, it is recorded once more after the measurements. A time loop may keep `checkpoints`
+/// bytes of them on each rank.
 ///
 /// # Errors
 /// If the case does not exist at its size, or ampi reports one.
-pub fn measure(world: &Comm, run: Run, options: &Options, save: Option<&Path>) -> Result<Report> {
+pub fn measure(
+    world: &Comm,
+    run: Run,
+    options: &Options,
+    checkpoints: usize,
+    save: Option<&Path>,
+) -> Result<Report> {
     run.case.check().map_err(Error::other)?;
-    let workload = Workload::new(world, run.case);
+    let workload = Rc::new(Workload::new(world, run.case));
     let bench =
         Bench { world, driver: world.driver().options(options.clone()), workload, repeat: run.repeat };
     world.barrier()?;
@@ -25,6 +35,7 @@ pub fn measure(world: &Comm, run: Run, options: &Options, save: Option<&Path>) -
         Mode::Plain => bench.plain(),
         Mode::Tape => bench.tape(),
         Mode::Compiled => bench.compiled(),
+        Mode::Steps => bench.steps(&Marcher::new(world, &bench.workload, options, checkpoints)),
     }?;
     if let Some(path) = save {
         let tape = bench.driver.record(&bench.workload.inputs, |x| bench.objective(x))?;
@@ -37,7 +48,7 @@ pub fn measure(world: &Comm, run: Run, options: &Options, save: Option<&Path>) -
 struct Bench<'a> {
     world: &'a Comm,
     driver: Driver,
-    workload: Workload,
+    workload: Rc<Workload>,
     repeat: u32,
 }
 
@@ -70,12 +81,21 @@ impl Bench<'_> {
     fn compiled(&self) -> Result<Report> {
         let mut function = self.driver.clone().compile(|x| self.objective(x)).always();
         let (report, gradient) = self.repeated(|| function.gradient(&self.workload.inputs))?;
-        let usage = function.usage();
+        self.with_usage(report, function.usage(), gradient)
+    }
+
+    fn with_usage(&self, report: Report, usage: Usage, gradient: Vec<f64>) -> Result<Report> {
         let compile_ms = Some(usage.compile_time.as_secs_f64() * 1e3);
         self.with_gradient(
             Report { ops: Some(usage.ops), replays: Some(usage.replays), compile_ms, ..report },
             gradient,
         )
+    }
+
+    fn steps(&self, marcher: &Marcher) -> Result<Report> {
+        let (report, gradient) =
+            self.repeated(|| self.driver.gradient(&self.workload.inputs, |x| marcher.objective(x)))?;
+        self.with_usage(report, marcher.time_loop.usage(), gradient)
     }
 
     fn with_gradient(&self, mut report: Report, gradient: Vec<f64>) -> Result<Report> {

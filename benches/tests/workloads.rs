@@ -17,7 +17,11 @@ fn check(mut command: Command, reference: &Reference, mode: Mode, options: &[&st
     command.args(reference.case.args()).args(["--repeat", "1", "--mode", &mode.to_string()]).args(options);
     let [report]: [Report; 1] = reports(&mut command).unwrap().try_into().expect("only rank 0 prints");
     reference.check(&report, mode).unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert_eq!(report.replays > Some(0), mode == Mode::Compiled, "{command:?}: {report:?}");
+    assert_eq!(
+        report.replays > Some(0),
+        matches!(mode, Mode::Compiled | Mode::Steps),
+        "{command:?}: {report:?}"
+    );
 }
 
 fn on_threads(ranks: usize) -> Command {
@@ -36,6 +40,22 @@ fn threads_give_the_reference_values() {
                 check(on_threads(ranks), reference, mode, TINY_CHUNKS);
             }
         }
+    }
+}
+
+/// Those that take equal steps: all but cg.
+fn marching(references: &[Reference; 4]) -> &[Reference] {
+    &references[..3]
+}
+
+#[test]
+fn time_loops_and_spilled_tapes_give_the_reference_values() {
+    for ranks in [1, 3, 14] {
+        marching(&SMALL).iter().for_each(|reference| check(on_threads(ranks), reference, Mode::Steps, &[]));
+    }
+    for reference in marching(&MEDIUM) {
+        check(on_threads(2), reference, Mode::Steps, &[]);
+        check(on_threads(2), reference, Mode::Tape, &["--spill", "0"]);
     }
 }
 
@@ -128,6 +148,13 @@ mod mpi {
     #[test]
     fn two_ranks_give_the_reference_values() {
         reference_values(2);
+    }
+
+    #[test]
+    fn two_ranks_take_steps() {
+        for reference in marching(&MEDIUM) {
+            check(mpirun(2, TIME_LIMIT_S, WORKLOAD), reference, Mode::Steps, &[]);
+        }
     }
 
     #[test]

@@ -20,19 +20,27 @@ struct Arguments {
     /// The size of a chunk of tape
     #[arg(long, value_name = "BYTES")]
     chunk: Option<usize>,
+    /// Memory for each rank's checkpoints, in mode steps
+    #[arg(long, value_name = "MIB", default_value_t = 192)]
+    checkpoints: usize,
+    /// Keep at most this much of each rank's tape in memory, and the rest on disk
+    #[arg(long, value_name = "MIB")]
+    spill: Option<usize>,
     /// Save all ranks' tapes in this file
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { run, ranks, chunk, save } = Arguments::parse();
+    let Arguments { run, ranks, chunk, checkpoints, spill, save } = Arguments::parse();
     if let Err(complaint) = run.case.check() {
         Arguments::command().error(ErrorKind::ValueValidation, complaint).exit();
     }
     let options = chunk.into_iter().fold(Options::default(), Options::chunk_bytes);
+    let bytes = |mib: usize| mib.saturating_mul(1 << 20);
+    let options = spill.map(bytes).into_iter().fold(options, Options::memory_limit);
     let (rank, report) = ampi::run_with(Threads::new(ranks), |world| {
-        Ok((world.rank(), measure(world, run, &options, save.as_deref())?))
+        Ok((world.rank(), measure(world, run, &options, bytes(checkpoints), save.as_deref())?))
     })?;
     if rank == 0 {
         println!("{}", serde_json::to_string(&report)?);

@@ -58,13 +58,17 @@ impl<T: Team, F: Fn(&[Var], &[Var]) -> Result<Var, T::Error>> Compiled<T, F> {
             &joined
         };
         let function = |all: Vec<Var>| Ok(vec![(self.function)(&all[..x.len()], &all[x.len()..])?]);
-        let (value, mut gradient) =
-            self.reuse.evaluate(&self.team, (inputs, [x.len(), data.len()]), function, |outputs, reverse| {
+        let (value, mut gradient) = self.reuse.evaluate(
+            &self.team,
+            (inputs, [x.len(), data.len()]),
+            function,
+            |outputs, reverse| {
                 super::seeded_gradient(&self.team, outputs[0], |seed| {
                     let mut gradient = vec![0.0; inputs.len()];
                     reverse(&[seed], &mut gradient).map(|()| gradient)
                 })
-            })?;
+            },
+        )?;
         gradient.truncate(x.len());
         Ok((value, gradient))
     }

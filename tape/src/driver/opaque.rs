@@ -43,7 +43,9 @@ impl<'a> Point<'a> {
     /// The two lengths, the operands and the results.
     fn to_payload(self) -> Vec<u8> {
         let lengths = self.operands.map(|list| list.len() as f64);
-        [&lengths, self.operands[0], self.operands[1], self.results].map(bytemuck::cast_slice::<f64, u8>).concat()
+        [&lengths, self.operands[0], self.operands[1], self.results]
+            .map(bytemuck::cast_slice::<f64, u8>)
+            .concat()
     }
 
     fn from_payload(numbers: &'a [f64]) -> Self {

@@ -95,8 +95,12 @@ impl Reuse {
 
     fn compile<T: Team + ?Sized>(&mut self, team: &T, tape: Tape, shape: [usize; 3]) -> Result<(), T::Error> {
         let (start, outputs) = (Instant::now(), tape.values().to_vec());
-        self.ready =
-            compile_if_faster(team, tape, self.always)?.map(|program| Ready { program, shape, outputs, calls: 0 });
+        self.ready = compile_if_faster(team, tape, self.always)?.map(|program| Ready {
+            program,
+            shape,
+            outputs,
+            calls: 0,
+        });
         self.usage.compile_time += start.elapsed();
         if self.ready.is_some() {
             self.usage.compilations += 1;

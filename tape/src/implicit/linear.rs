@@ -108,8 +108,9 @@ impl Rule for System {
         let x = (self.solve)(parameters, right_side)?;
         // On constants this records next to nothing, and keeps the product's messages off the caller's tape.
         let constants = |values: &[f64]| values.iter().copied().map(Var::constant).collect::<Vec<_>>();
-        let product =
-            record_many(&Options::default(), &[], |_| (self.multiply)(&constants(parameters), &constants(&x)))?;
+        let product = record_many(&Options::default(), &[], |_| {
+            (self.multiply)(&constants(parameters), &constants(&x))
+        })?;
         self.check("a linear solve", product.values(), right_side)?;
         Ok(x)
     }

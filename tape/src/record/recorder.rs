@@ -144,7 +144,8 @@ impl Recorder {
             return;
         }
         let is_first = self.writer.last() == self.start;
-        let usual = if is_first { self.options.chunk_bytes.min(buffer::SMALL) } else { self.options.chunk_bytes };
+        let usual =
+            if is_first { self.options.chunk_bytes.min(buffer::SMALL) } else { self.options.chunk_bytes };
         self.switch(Buffer::with_len(usual.max(bytes)));
     }
 

@@ -76,12 +76,20 @@ impl Spill {
             let ((recycle, empty), (deliver, full)) = (mpsc::channel(), mpsc::channel());
             let buffers = std::iter::repeat_n(Vec::new(), BUFFERS).chain(empty);
             let wanted = entries.clone().zip(buffers);
-            let reader = move || wanted.map(|(entry, bytes)| entry.read(file, bytes)).all(|read| deliver.send(read).is_ok());
+            let reader = move || {
+                wanted.map(|(entry, bytes)| entry.read(file, bytes)).all(|read| deliver.send(read).is_ok())
+            };
             std::thread::Builder::new().spawn_scoped(scope, reader).map_err(failed)?;
             for (entry, bytes) in entries.zip(full) {
                 let bytes = bytes.map_err(failed)?;
                 let (codes, data) = bytes.split_at(entry.records);
-                visit(Chunk { codes, data, first_id: entry.ids.start, end_id: entry.ids.end, floor: entry.floor })?;
+                visit(Chunk {
+                    codes,
+                    data,
+                    first_id: entry.ids.start,
+                    end_id: entry.ids.end,
+                    floor: entry.floor,
+                })?;
                 // The reader may have finished.
                 let _ = recycle.send(bytes);
             }

@@ -2,4 +2,5 @@
 
 mod communication;
 mod random;
+mod solvers;
 mod stress;

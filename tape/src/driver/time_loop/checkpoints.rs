@@ -35,7 +35,8 @@ impl Checkpoints {
         mut step: impl FnMut(usize, &mut [f64]) -> Result<()>,
     ) -> Result<()> {
         self.discard_from(target + 1);
-        let (mut at, latest) = self.saved.last().map(|(at, state)| (*at, state)).expect("the first state stays");
+        let (mut at, latest) =
+            self.saved.last().map(|(at, state)| (*at, state)).expect("the first state stays");
         state.copy_from_slice(latest);
         while at < target {
             let stop = at + schedule::stride(target + 1 - at, self.slots + 1 - self.saved.len());

@@ -150,16 +150,21 @@ impl Rule for Loop {
             kept.checkpoints.seek(number, &mut inputs[..size], advance)?;
             self.complete(&mut inputs, operands, number);
             gradient.resize(inputs.len(), 0.0);
-            reuse.evaluate(&*self.team, (&inputs, [size, parameters.len()]), |vars| self.record(vars, operands), |outputs, reverse| {
-                self.check_repeatable(number, &outputs[..size], &later[..size])?;
-                // The last seed is the sum's, and so that of every term.
-                for (seeds, total) in seeds.iter_mut().zip(&mut by_parameters) {
-                    reverse(seeds, &mut gradient)?;
-                    seeds[..size].copy_from_slice(&gradient[..size]);
-                    total.iter_mut().zip(&gradient[size..]).for_each(|(total, part)| *total += part);
-                }
-                Ok(())
-            })?;
+            reuse.evaluate(
+                &*self.team,
+                (&inputs, [size, parameters.len()]),
+                |vars| self.record(vars, operands),
+                |outputs, reverse| {
+                    self.check_repeatable(number, &outputs[..size], &later[..size])?;
+                    // The last seed is the sum's, and so that of every term.
+                    for (seeds, total) in seeds.iter_mut().zip(&mut by_parameters) {
+                        reverse(seeds, &mut gradient)?;
+                        seeds[..size].copy_from_slice(&gradient[..size]);
+                        total.iter_mut().zip(&gradient[size..]).for_each(|(total, part)| *total += part);
+                    }
+                    Ok(())
+                },
+            )?;
             std::mem::swap(&mut inputs, &mut later);
             self.report(true, self.steps - number);
         }
