@@ -102,6 +102,13 @@ fn breadth_passes_its_own_checks() {
 }
 
 #[test]
+fn solvers_passes_its_own_checks() {
+    let output = Command::new(env!("CARGO_BIN_EXE_solvers")).arg("--quick").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("| fixed point |"));
+}
+
+#[test]
 fn wrong_answers_are_refused() {
     let reference = &SMALL[0];
     let run = |case: Case| reports::<Report>(on_threads(1).args(case.args())).unwrap().remove(0);

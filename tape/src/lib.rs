@@ -23,6 +23,7 @@
 mod branch;
 mod compile;
 pub mod driver;
+mod ecosystem;
 mod error;
 pub mod external;
 pub mod file;

@@ -1,5 +1,7 @@
 //! What calls carry: element types, views of buffers, layouts and reductions.
 
+#[cfg(feature = "num-complex")]
+mod complex;
 mod element;
 mod layout;
 mod reduction;

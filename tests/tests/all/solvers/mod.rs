@@ -1,6 +1,8 @@
 //! Time loops, spilling, implicit steps and higher derivatives, each against the plain tape.
 
 mod derivatives;
+#[cfg(feature = "ecosystem")]
+mod ecosystem;
 mod implicit;
 mod spilling;
 mod time_loops;
