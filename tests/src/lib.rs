@@ -12,4 +12,6 @@ mod manual {
     mod tutorial {}
     #[doc = include_str!("../../docs/pitfalls.md")]
     mod pitfalls {}
+    #[doc = include_str!("../../docs/solvers.md")]
+    mod solvers {}
 }

@@ -91,6 +91,9 @@ impl Loop {
     }
 
     fn check_repeatable(&self, number: usize, repeated: &[f64], expected: &[f64]) -> Result<()> {
+        if self.team.all(same_bits(repeated, expected))? {
+            return Ok(());
+        }
         let [difference, size] = distance(&self.team, repeated, expected)?;
         if difference > DRIFT * size {
             return Err(Error::Driver(format!(
@@ -149,7 +152,6 @@ impl Rule for Loop {
             let advance = |number, state: &mut [f64]| self.advance(number, state, parameters).map(drop);
             kept.checkpoints.seek(number, &mut inputs[..size], advance)?;
             self.complete(&mut inputs, operands, number);
-            gradient.resize(inputs.len(), 0.0);
             reuse.evaluate(
                 &*self.team,
                 (&inputs, [size, parameters.len()]),
@@ -158,9 +160,11 @@ impl Rule for Loop {
                     self.check_repeatable(number, &outputs[..size], &later[..size])?;
                     // The last seed is the sum's, and so that of every term.
                     for (seeds, total) in seeds.iter_mut().zip(&mut by_parameters) {
+                        gradient.resize(inputs.len(), 0.0);
                         reverse(seeds, &mut gradient)?;
-                        seeds[..size].copy_from_slice(&gradient[..size]);
                         total.iter_mut().zip(&gradient[size..]).for_each(|(total, part)| *total += part);
+                        gradient.splice(size.., [seeds[size]]);
+                        std::mem::swap(seeds, &mut gradient);
                     }
                     Ok(())
                 },
