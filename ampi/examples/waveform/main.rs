@@ -36,13 +36,16 @@ fn velocity<T: Real>(unknown: T) -> T {
     unknown.tanh() * 0.6 + BACKGROUND
 }
 
+/// The misfit and its gradient.
+type Evaluation = (f64, Vec<f64>);
+
 /// Every rank has all the unknowns and runs the same optimiser. The waves are what they divide.
 struct Survey {
     driver: Driver,
     shots: Vec<(Shot, TimeLoop)>,
     bar: ProgressBar,
     /// argmin asks for the misfit and its gradient separately, at the same unknowns.
-    latest: RefCell<(Vec<f64>, (f64, Vec<f64>))>,
+    latest: RefCell<(Vec<f64>, Evaluation)>,
 }
 
 impl Survey {
@@ -70,7 +73,7 @@ impl Survey {
         self.shots.iter().map(|(shot, time_loop)| Ok(time_loop.run(&shot.at_rest(), &velocity)?.sum)).sum()
     }
 
-    fn evaluate(&self, unknowns: &[f64]) -> Result<(f64, Vec<f64>)> {
+    fn evaluate(&self, unknowns: &[f64]) -> Result<Evaluation> {
         let (at, result) = &mut *self.latest.borrow_mut();
         if at != unknowns {
             (*at, *result) = (unknowns.to_vec(), self.driver.gradient(unknowns, |m| self.misfit(m))?);
