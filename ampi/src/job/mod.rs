@@ -141,7 +141,11 @@ impl Rank {
 
 /// Operations that are under way and whose results nobody needs.
 #[derive(Default)]
-pub(crate) struct Detached(RefCell<VecDeque<Ticket>>);
+pub(crate) struct Detached {
+    tickets: RefCell<VecDeque<Ticket>>,
+    /// How many have left the front of the queue.
+    retired: Cell<usize>,
+}
 
 impl Detached {
     #[inline]
@@ -154,21 +158,33 @@ impl Detached {
     #[inline]
     pub fn adopt(&self, rank: &Rank, ticket: Ticket) -> Result<()> {
         let transport = rank.transport()?;
-        let mut tickets = self.0.borrow_mut();
+        let mut tickets = self.tickets.borrow_mut();
         tickets.push_back(ticket);
         while tickets.len() > 1 && transport.test(tickets[0])? {
-            Self::finish_oldest(rank, &mut tickets)?;
+            self.retired.set(self.retired.get() + 1);
+            Self::complete(rank, tickets.pop_front())?;
         }
         Ok(())
     }
 
-    pub fn finish(&self, rank: &Rank) -> Result<()> {
-        let mut tickets = self.0.borrow_mut();
-        (0..tickets.len()).try_for_each(|_| Self::finish_oldest(rank, &mut tickets))
+    /// Separates the operations so far from later ones.
+    pub fn mark(&self) -> usize {
+        self.retired.get() + self.tickets.borrow().len()
     }
 
-    fn finish_oldest(rank: &Rank, tickets: &mut VecDeque<Ticket>) -> Result<()> {
-        if let Some(ticket) = tickets.pop_front() {
+    /// Waits for the operations that came after `mark`.
+    pub fn finish_since(&self, rank: &Rank, mark: usize) -> Result<()> {
+        let mut tickets = self.tickets.borrow_mut();
+        let earlier = mark.saturating_sub(self.retired.get());
+        (earlier..tickets.len()).try_for_each(|_| Self::complete(rank, tickets.pop_back()))
+    }
+
+    pub fn finish(&self, rank: &Rank) -> Result<()> {
+        self.finish_since(rank, 0)
+    }
+
+    fn complete(rank: &Rank, ticket: Option<Ticket>) -> Result<()> {
+        if let Some(ticket) = ticket {
             let finished = rank.transport()?.finish(ticket)?;
             rank.pool.reclaim(finished.sent);
             rank.pool.reclaim(finished.received);

@@ -28,6 +28,9 @@ struct Ledger {
 
 #[derive(Default)]
 struct Entries {
+    /// Where the current sweep's messages begin among the rank's. It waits only for those: an enclosing
+    /// sweep's may not be received until this one has ended.
+    first_message: usize,
     lines: Vec<Line>,
     line_of_communicator: FxHashMap<u64, u32>,
     sites: Vec<Site>,
@@ -232,12 +235,14 @@ impl External for Ledger {
 
     fn begin(&self, pass: Pass, width: usize) -> tape::Result<()> {
         let site = site_in(pass, None);
-        let begun = sweep::begin(&self.job, &mut self.entries.borrow_mut().lines, pass, width, &site);
+        let entries = &mut *self.entries.borrow_mut();
+        entries.first_message = self.job.mail.under_way.mark();
+        let begun = sweep::begin(&self.job, &mut entries.lines, pass, width, &site);
         Ok(begun.map_err(|error| error.at(&site).on(self.job.index))?)
     }
 
     fn end(&self, pass: Pass) -> tape::Result<()> {
-        let finished = self.job.mail.under_way.finish(&self.job);
+        let finished = self.job.mail.under_way.finish_since(&self.job, self.entries.borrow().first_message);
         Ok(finished.map_err(|error| error.at(&site_in(pass, None)).on(self.job.index))?)
     }
 

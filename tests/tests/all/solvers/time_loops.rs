@@ -103,7 +103,32 @@ fn count(world: &Comm, steps: usize, memory: usize, impure: bool) -> Result<usiz
     Ok(calls.get())
 }
 
+/// Replaces each rank's number by the sum of all.
+struct Pool(Comm);
+
+impl<T: Real> TimeStep<T> for Pool {
+    type Error = ampi::Error;
+
+    fn step(&self, state: &mut [T], _: &Moment<T>) -> Result<T> {
+        state[0] = self.0.allreduce_one(state[0], Sum)?;
+        Ok(T::zero())
+    }
+}
+
 tests::cases! {
+    fn a_buffered_message_may_pass_a_time_loop(world: 2) {
+        let pool = world.time_loop(Pool(world.clone()), 3, 1 << 10);
+        let (_, gradient) = world.driver().summed().gradient(&[1.0], |x| {
+            let (other, mut message) = (1 - world.rank(), vec![x[0]; 100_000]);
+            world.bsend(&message, other, 0)?;
+            let end = pool.run(x, &[])?;
+            world.recv(&mut message, other, 0)?;
+            Ok(end.state[0] + message.iter().sum::<Var>())
+        })?;
+        assert_eq!(gradient, [100_008.0]);
+        Ok(())
+    }
+
     fn one_recording_serves_every_step_on_any_budget(world: 2) {
         let ring = Ring(world.clone(), Kind::Smooth);
         // The ranks' states and budgets differ, so each would choose another schedule.
