@@ -141,7 +141,8 @@ impl Reader<'_> {
     }
 }
 
-#[inline(always)]
+// These two gain nothing from vector instructions, and inlined they run short of registers.
+#[inline(never)]
 fn strided(
     memory: &[Cell<f64>],
     mut place: usize,
@@ -158,7 +159,7 @@ fn strided(
     rest.iter().for_each(next);
 }
 
-#[inline(always)]
+#[inline(never)]
 fn indexed(
     memory: &[Cell<f64>],
     offsets: &[u32],

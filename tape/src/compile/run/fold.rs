@@ -51,6 +51,12 @@ impl Folds {
     }
 }
 
+/// On its own, so that the total stays in a register: each addition waits for the one before.
+#[inline(never)]
+fn add_up(total: f64, terms: &[Cell<f64>]) -> f64 {
+    terms.iter().fold(total, |total, term| total + term.get())
+}
+
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn forward(batch: &Folds, memory: &Memory<'_>) {
     let (spare, mut reader) = (&memory.scratch[..FOLD_BLOCK], batch.terms.reader());
@@ -62,6 +68,10 @@ pub(super) fn forward(batch: &Folds, memory: &Memory<'_>) {
             if terms.len() < lanes.len() {
                 vector::fill(spare, terms[0].get());
                 terms = spare;
+            }
+            if let (Op::Add, Constants::Uniform(1.0)) = (batch.op, &batch.signs) {
+                total = add_up(total, &terms[..lanes.len()]);
+                continue;
             }
             let terms = lanes.zip(terms.iter().map(Cell::get));
             total =
