@@ -7,9 +7,10 @@ use std::rc::Rc;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::code::KernelCode;
-use super::plan::{self, Bits, Kernel, List, Plan, Role};
+use super::plan::{self, Kernel, List, Plan, Role};
 use super::run::{self, Arena, Column, Constants, Program, Stage, Stretch, Vector, WIDTH};
 use crate::op::Op;
+use crate::record::bits::Bits;
 use crate::record::{Operand, Run};
 use crate::{Error, Result};
 

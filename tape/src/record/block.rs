@@ -14,7 +14,7 @@ use super::buffer::{Buffer, LARGE};
 /// The cells in a block.
 pub(crate) const BLOCK: usize = 1 << 13;
 
-pub(super) struct Block<T> {
+pub(crate) struct Block<T> {
     cells: NonNull<[Cell<T>; BLOCK]>,
     /// Keeps the memory alive; never read.
     _slab: Rc<Buffer>,
@@ -83,10 +83,10 @@ pub(crate) fn release() {
 
 /// Asks for a cell's cache line ahead of its use.
 #[inline(always)]
-pub(crate) fn prefetch<T>(_cell: &Cell<T>) {
+pub(crate) fn prefetch<T>(_place: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE, and a prefetch has no effect but on speed.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_cell.as_ptr().cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_place.cast());
     }
 }

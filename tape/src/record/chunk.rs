@@ -65,22 +65,22 @@ pub enum Record<'a> {
 #[derive(Clone)]
 pub struct Records<'a>(Chunk<'a>);
 
-/// Runs `$body` with `$layout` bound to the layout of `$code`. For the arithmetic operators and the
-/// commonest functions it is a constant, so that each gets straight-line code of its own; for comparisons
-/// and selections its operation is.
+/// Runs `$body` with `$layout` bound to the layout of `$code`, or else `$other`. For the common operations,
+/// which are arithmetic and the first few functions, it is a constant, so that each gets straight-line code
+/// of its own. The rest are taken only with `$all`; for comparisons and selections the operation is a constant.
 macro_rules! dispatch {
-    ($code:ident, |$layout:ident| $body:block else $frame:block) => {
-        if $code < 32 {
-            branch!($code, [16 8 4 2 1], CODE = 0 => {
-                let $layout = const { Layout::of(CODE).unwrap() };
-                $body
-            })
+    ($code:ident, $all:expr, |$layout:ident| $body:block else $other:block) => {
+        if $code < 16 {
+            dispatch!(@ $code, [8 4 2 1], 0, $layout $body)
+        } else if $code < 24 {
+            dispatch!(@ $code, [4 2 1], 16, $layout $body)
+        } else if $code < 32 {
+            dispatch!(@ $code, [4 2 1], 24, $layout $body)
         } else if $code & !7 == FIRST_UNARY_CODE {
-            branch!($code, [4 2 1], CODE = FIRST_UNARY_CODE => {
-                let $layout = const { Layout::of(CODE).unwrap() };
-                $body
-            })
-        } else if let Some(looked_up) = Layout::of($code) {
+            dispatch!(@ $code, [4 2 1], FIRST_UNARY_CODE, $layout $body)
+        } else if $code & !3 == FIRST_UNARY_CODE + 8 {
+            dispatch!(@ $code, [2 1], FIRST_UNARY_CODE + 8, $layout $body)
+        } else if $all && let Some(looked_up) = Layout::of($code) {
             let op = looked_up.op as u8 - 4;
             if op < 8 {
                 branch!(op, [4 2 1], OP = 4 => {
@@ -92,8 +92,14 @@ macro_rules! dispatch {
                 $body
             }
         } else {
-            $frame
+            $other
         }
+    };
+    (@ $code:ident, $bits:tt, $first:expr, $layout:ident $body:block) => {
+        branch!($code, $bits, CODE = $first => {
+            let $layout = const { Layout::of(CODE).unwrap() };
+            $body
+        })
     };
 }
 
@@ -130,20 +136,42 @@ impl<'a> Records<'a> {
     /// `lowest` is at most the id of the last record left.
     #[inline(always)]
     pub fn steps_back(&mut self, lowest: u64, mut visit: impl FnMut(Step)) {
-        let Chunk { codes, mut data, mut end_id, floor, .. } = self.0;
-        let most = usize::try_from(end_id - lowest).map_or(codes.len(), |most| most.min(codes.len()));
-        for &code in codes[codes.len() - most..].iter().rev() {
-            dispatch!(code, |layout| {
-                let (own, rest) = data.split_at(usize::from(layout.size));
-                data = rest;
-                end_id -= 1;
-                visit(layout.read(own, end_id, floor));
+        self.zip_back::<true, _>(
+            &vec![(); usize::try_from(self.0.end_id - lowest).unwrap_or(usize::MAX)],
+            #[inline(always)]
+            |step, ()| {
+                visit(step);
+                true
+            },
+        );
+    }
+
+    /// Visits operations from the back, each with the next item from the back of `items`. It stops before a
+    /// frame, before an operation that `visit` declines, and, unless `ALL`, before one that is not common.
+    #[inline(always)]
+    pub(crate) fn zip_back<const ALL: bool, T>(
+        &mut self,
+        items: &[T],
+        mut visit: impl FnMut(Step, &T) -> bool,
+    ) {
+        let Chunk { codes, data, end_id, floor, .. } = self.0;
+        let most = items.len().min(codes.len());
+        let (codes, items) = (&codes[codes.len() - most..], &items[items.len() - most..]);
+        let (mut left, mut data) = (most, data.iter());
+        while let Some(index) = left.checked_sub(1) {
+            let code = codes[index];
+            dispatch!(code, ALL, |layout| {
+                let own = &data.as_slice()[..layout.size.into()];
+                if !visit(layout.read(own, end_id - (most - index) as u64, floor), &items[index]) {
+                    break;
+                }
+                data = data.as_slice()[own.len()..].iter();
             } else {
                 break;
             });
+            left = index;
         }
-        let done = (self.0.end_id - end_id) as usize;
-        self.0 = Chunk { codes: &codes[..codes.len() - done], data, end_id, ..self.0 };
+        self.skip_back(most - left, self.0.data.len() - data.len());
     }
 
     /// Visits operations from the front, until a frame is next. This is faster than `next`.
@@ -151,7 +179,7 @@ impl<'a> Records<'a> {
     pub fn steps(&mut self, mut visit: impl FnMut(Step)) {
         let Chunk { codes, mut data, mut first_id, floor, .. } = self.0;
         for &code in codes {
-            dispatch!(code, |layout| {
+            dispatch!(code, true, |layout| {
                 let (rest, own) = data.split_at(data.len() - usize::from(layout.size));
                 data = rest;
                 visit(layout.read(own, first_id, floor));

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
+use std::hint::cold_path;
 use std::ptr;
 
 use super::buffer::Buffer;
@@ -10,8 +11,10 @@ use super::code::Source::{self, Absent, Constant, Offset, Previous};
 use super::code::{Layout, MAX_STEP_BYTES, encode};
 use crate::op::Op;
 
-/// Operand offsets stay below this.
+/// Inlined arithmetic stops once the latest id is this far above the floor, so offsets fit 32 bits.
 pub(crate) const REACH: u64 = 1 << 31;
+/// How many codes can wait for their move into the chunk.
+const WAITING: u64 = 2048;
 
 /// What every record moves.
 #[derive(Clone, Copy)]
@@ -22,49 +25,43 @@ struct Position {
     data: *mut u8,
 }
 
-/// Invariant: while `last < limit`, `codes + last` and the `MAX_STEP_BYTES - 1` bytes below `data` are
-/// distinct free bytes of the open chunk of the writer that `owner` names.
+/// Invariant: while `last < limit`, the `MAX_STEP_BYTES - 1` bytes below `data` are free bytes of the open
+/// chunk of the writer that `owner` names, and the chunk has room for all codes too.
 #[repr(C)]
 struct Cursor {
     last: Cell<u64>,
     limit: Cell<u64>,
     // Kept apart from `last`, lest the two be moved as one vector.
     data: Cell<*mut u8>,
-    floor: Cell<u64>,
-    /// Plus `last`, the place of the next code.
-    codes: Cell<*mut u8>,
+    /// Negated, so that an offset takes one instruction.
+    minus_floor: Cell<u64>,
     /// The id from which the writer counts, or 0.
     owner: Cell<u64>,
 }
 
+#[repr(C, align(64))]
+struct Current {
+    cursor: Cursor,
+    /// The latest codes, each at the id before its own. They wait here as words because a processor that
+    /// corrects cache errors by the word reads before it stores a byte, which takes a quarter of an operation.
+    codes: [Cell<u32>; WAITING as usize],
+}
+
 thread_local! {
-    static CURRENT: Cursor = const { Cursor::closed(0) };
+    static CURRENT: Current = const {
+        Current { cursor: Cursor::closed(0), codes: [const { Cell::new(0) }; WAITING as usize] }
+    };
 }
 
 impl Cursor {
     const fn closed(start: u64) -> Self {
-        let (codes, data) = (
-            Cell::new(ptr::without_provenance_mut(start.wrapping_neg() as usize)),
-            Cell::new(ptr::null_mut()),
-        );
         Cursor {
             last: Cell::new(start),
             limit: Cell::new(0),
-            floor: Cell::new(start),
-            codes,
-            data,
+            data: Cell::new(ptr::null_mut()),
+            minus_floor: Cell::new(start.wrapping_neg()),
             owner: Cell::new(start),
         }
-    }
-
-    /// Lends out the thread's cursor.
-    ///
-    /// # Safety
-    /// The reference does not outlive the thread.
-    #[inline(always)]
-    unsafe fn current<'a>() -> &'a Cursor {
-        // SAFETY: the thread-local has no destructor, so it lives as long as the thread.
-        unsafe { &*CURRENT.with(ptr::from_ref) }
     }
 
     #[inline(always)]
@@ -72,8 +69,60 @@ impl Cursor {
         Position { last: self.last.get(), data: self.data.get() }
     }
 
+    #[inline(always)]
+    fn offset(&self, id: u64) -> u64 {
+        id.wrapping_add(self.minus_floor.get())
+    }
+
+    /// Moves on to `written`; or else calls `declined`, unless all operands are `constant`. Returns the id of
+    /// the operation's result.
+    ///
+    /// Every path ends by storing the position, so the compiler knows it at the next operation and keeps it
+    /// in registers. Reloading it would make each operation wait for the stores of the one before.
+    #[inline(always)]
+    fn advance(
+        &self,
+        from: Position,
+        written: Option<Position>,
+        constant: bool,
+        declined: impl FnOnce() -> u64,
+    ) -> u64 {
+        let (id, at) = match written {
+            Some(at) => (at.last, at),
+            None if constant => (0, from),
+            None => {
+                let (id, last, data) = (declined(), self.last.as_ptr(), self.data.as_ptr());
+                // SAFETY: the cells are live. Volatile reads keep the stores below on this path too.
+                (id, unsafe { Position { last: last.read_volatile(), data: data.read_volatile() } })
+            }
+        };
+        self.last.set(at.last);
+        self.data.set(at.data);
+        id
+    }
+
+    fn swap(&self, other: &Cursor) {
+        self.last.swap(&other.last);
+        self.limit.swap(&other.limit);
+        self.data.swap(&other.data);
+        self.minus_floor.swap(&other.minus_floor);
+        self.owner.swap(&other.owner);
+    }
+}
+
+impl Current {
+    /// Lends out the thread's own.
+    ///
     /// # Safety
-    /// `at` is this cursor's position, and is below the limit.
+    /// The reference does not outlive the thread.
+    #[inline(always)]
+    unsafe fn get<'a>() -> &'a Current {
+        // SAFETY: the thread-local has no destructor, so it lives as long as the thread.
+        unsafe { &*CURRENT.with(ptr::from_ref) }
+    }
+
+    /// # Safety
+    /// `at` is the cursor's position, and is below the limit.
     #[inline(always)]
     unsafe fn put(
         &self,
@@ -82,76 +131,59 @@ impl Cursor {
         sources: [Source; 2],
         offsets: [u64; 2],
         values: [f64; 3],
-    ) -> Position {
+    ) -> Option<Position> {
         let layout = Layout::new(op, sources);
         let size = usize::from(layout.size);
-        let code = self.codes.get().wrapping_add(at.last as usize);
         // SAFETY: by the invariant these bytes are free and in the open chunk, to which no reference
         // exists while it is open.
-        unsafe {
-            let data = at.data.sub(size);
-            layout.write(std::slice::from_raw_parts_mut(data, size), offsets.map(|at| at as u32), values);
-            code.write(encode(op, sources));
-            Position { last: at.last + 1, data }
-        }
-    }
-
-    /// Moves on to `written`, or else calls `declined`. Returns the id of the operation's result.
-    ///
-    /// Every path ends by storing the position, so the compiler knows it at the next operation and keeps it
-    /// in registers. Reloading it would make each operation wait for the stores of the one before.
-    #[inline(always)]
-    fn advance(&self, written: Option<Position>, declined: impl FnOnce() -> u64) -> u64 {
-        let (id, at) = match written {
-            Some(at) => (at.last, at),
-            None => (declined(), self.position()),
-        };
-        self.last.set(at.last);
-        self.data.set(at.data);
-        id
-    }
-
-    fn next_code(&self) -> *mut u8 {
-        self.codes.get().wrapping_add(self.last.get() as usize)
-    }
-
-    fn set_next_code(&self, place: *mut u8) {
-        self.codes.set(place.wrapping_sub(self.last.get() as usize));
-    }
-
-    fn swap(&self, other: &Cursor) {
-        self.last.swap(&other.last);
-        self.limit.swap(&other.limit);
-        self.data.swap(&other.data);
-        self.floor.swap(&other.floor);
-        self.codes.swap(&other.codes);
-        self.owner.swap(&other.owner);
+        let data = unsafe { std::slice::from_raw_parts_mut(at.data.sub(size), size) };
+        layout.write(data, offsets.map(|at| at as u32), values);
+        self.codes[(at.last % WAITING) as usize].set(encode(op, sources).into());
+        Some(Position { last: at.last + 1, data: at.data.wrapping_sub(size) })
     }
 }
 
-/// Records an operation on two values of the current recording, and returns its id. All other cases, and
-/// the change of chunk, are left to `declined`.
+/// No position, on a path that is laid out away from the others.
+#[inline(always)]
+fn unwritten() -> Option<Position> {
+    cold_path();
+    None
+}
+
+/// Records an operation on two values of the current recording, and returns its id. Constants get the id 0.
+/// All other cases, and the change of chunk, are left to `declined`.
 #[inline(always)]
 pub(crate) fn binary(op: Op, [a, b]: [u64; 2], values: [f64; 3], declined: impl FnOnce() -> u64) -> u64 {
     // SAFETY: the reference stays in this call.
-    let cursor = unsafe { Cursor::current() };
-    let (at, floor) = (cursor.position(), cursor.floor.get());
-    let offsets = [a.wrapping_sub(floor), b.wrapping_sub(floor)];
+    let current @ Current { cursor, .. } = unsafe { Current::get() };
+    let at = cursor.position();
+    let (offsets, previous) = ([cursor.offset(a), cursor.offset(b)], cursor.offset(at.last));
+    let is_square = op == Op::Mul && a == b;
     // SAFETY: the first test checks the limit.
     let written = unsafe {
         if at.last >= cursor.limit.get() {
-            None
-        } else if b == at.last && offsets[0] < REACH {
-            Some(cursor.put(at, op, [Offset, Previous], offsets, values))
-        } else if a == at.last && offsets[1] < REACH {
-            Some(cursor.put(at, op, [Previous, Offset], offsets, values))
-        } else if offsets[0] | offsets[1] < REACH {
-            Some(cursor.put(at, op, [Offset, Offset], offsets, values))
+            unwritten()
+        } else if offsets[0] < previous {
+            if b == at.last {
+                current.put(at, op, [Offset, Previous], offsets, values)
+            } else if is_square {
+                current.put(at, Op::Square, [Offset, Absent], offsets, values)
+            } else if offsets[1] < previous {
+                current.put(at, op, [Offset, Offset], offsets, values)
+            } else {
+                unwritten()
+            }
+        } else if a != at.last {
+            unwritten()
+        } else if is_square {
+            current.put(at, Op::Square, [Previous, Absent], offsets, values)
+        } else if offsets[1] <= previous {
+            current.put(at, op, [Previous, Offset], offsets, values)
         } else {
-            None
+            unwritten()
         }
     };
-    cursor.advance(written, declined)
+    cursor.advance(at, written, a | b == 0, declined)
 }
 
 /// Like [`binary`], where only the operand at `SIDE` is active.
@@ -163,24 +195,24 @@ pub(crate) fn single<const SIDE: usize>(
     declined: impl FnOnce() -> u64,
 ) -> u64 {
     // SAFETY: the reference stays in this call.
-    let cursor = unsafe { Cursor::current() };
-    let (at, offset) = (cursor.position(), id.wrapping_sub(cursor.floor.get()));
+    let current @ Current { cursor, .. } = unsafe { Current::get() };
+    let (at, offset) = (cursor.position(), cursor.offset(id));
     let mut sources = [if op.arity() == 2 { Constant } else { Absent }; 2];
     // SAFETY: the first test checks the limit.
     let written = unsafe {
         if at.last >= cursor.limit.get() {
-            None
+            unwritten()
         } else if id == at.last {
             sources[SIDE] = Previous;
-            Some(cursor.put(at, op, sources, [0; 2], values))
-        } else if offset < REACH {
+            current.put(at, op, sources, [0; 2], values)
+        } else if offset < cursor.offset(at.last) {
             sources[SIDE] = Offset;
-            Some(cursor.put(at, op, sources, [offset; 2], values))
+            current.put(at, op, sources, [offset; 2], values)
         } else {
-            None
+            unwritten()
         }
     };
-    cursor.advance(written, declined)
+    cursor.advance(at, written, id == 0, declined)
 }
 
 /// Owns a cursor and the chunk that it writes to. All ids here are those that `Var`s carry.
@@ -188,6 +220,8 @@ pub(crate) struct Writer {
     start: u64,
     /// Its cursor; or, while that is the thread's, a closed one with no owner.
     parked: Cursor,
+    /// The latest id whose code is in the chunk, and the place of the next code.
+    coded: Cell<(u64, *mut u8)>,
     open: RefCell<OpenChunk>,
 }
 
@@ -202,7 +236,8 @@ impl Writer {
     /// A writer with no room, whose first record will have the id `start + 1`.
     pub fn new(start: u64) -> Self {
         let open = OpenChunk { buffer: Buffer::default(), base: ptr::null_mut(), first_id: start + 1 };
-        Writer { start, parked: Cursor::closed(start), open: RefCell::new(open) }
+        let coded = Cell::new((start, open.base));
+        Writer { start, parked: Cursor::closed(start), coded, open: RefCell::new(open) }
     }
 
     #[inline]
@@ -213,9 +248,10 @@ impl Writer {
     /// Sends this thread's arithmetic here, or stops doing so. Only one writer is current at a time.
     pub fn set_current(&self, current: bool) {
         if current != self.is_current() {
-            CURRENT.with(|thread| {
-                assert!(!current || thread.owner.get() == 0, "another writer is current");
-                thread.swap(&self.parked);
+            self.next_code();
+            CURRENT.with(|Current { cursor, .. }| {
+                assert!(!current || cursor.owner.get() == 0, "another writer is current");
+                cursor.swap(&self.parked);
             });
         }
     }
@@ -223,7 +259,7 @@ impl Writer {
     #[inline]
     fn cursor(&self) -> &Cursor {
         // SAFETY: a writer holds pointers, so neither it nor a borrow of it leaves its thread.
-        if self.is_current() { unsafe { Cursor::current() } } else { &self.parked }
+        if self.is_current() { unsafe { &Current::get().cursor } } else { &self.parked }
     }
 
     #[inline]
@@ -233,37 +269,56 @@ impl Writer {
 
     #[inline]
     pub fn floor(&self) -> u64 {
-        self.cursor().floor.get()
+        self.cursor().minus_floor.get().wrapping_neg()
+    }
+
+    /// Moves the waiting codes into the chunk, and returns the place after them.
+    #[inline]
+    fn next_code(&self) -> *mut u8 {
+        let (coded, place) = self.coded.get();
+        let count = (self.last() - coded) as usize;
+        if count > 0 {
+            // SAFETY: by the cursor's invariant these bytes are free and in the open chunk.
+            let bytes = unsafe { std::slice::from_raw_parts_mut(place, count) };
+            CURRENT.with(|current| narrow(&current.codes[(coded % WAITING) as usize..][..count], bytes));
+            self.coded.set((self.last(), place.wrapping_add(count)));
+        }
+        place.wrapping_add(count)
     }
 
     /// Free bytes in the open chunk.
     #[inline]
     pub fn room(&self) -> usize {
-        self.cursor().data.get().addr() - self.cursor().next_code().addr()
+        self.cursor().data.get().addr() - self.next_code().addr()
     }
 
     /// Lets inlined arithmetic write as many steps as surely fit, or none.
     #[inline]
     pub fn allow_inline(&self, allow: bool) {
-        self.cursor().limit.set(if allow { self.last() + (self.room() / MAX_STEP_BYTES) as u64 } else { 0 });
+        let (cursor, last) = (self.cursor(), self.last());
+        cursor.limit.set(if allow && cursor.offset(last) < REACH {
+            last + (WAITING - last % WAITING).min((self.room() / MAX_STEP_BYTES) as u64)
+        } else {
+            0
+        });
     }
 
     /// Goes on in `buffer`, and returns the chunk written so far, with ids counted within its tape.
     pub fn switch(&self, mut buffer: Buffer, floor: u64) -> StoredChunk {
         let std::ops::Range { start: base, end } = buffer.as_mut_ptr_range();
-        let (cursor, first_id) = (self.cursor(), self.last() + 1);
+        let (cursor, first_id, end_of_codes) = (self.cursor(), self.last() + 1, self.next_code());
         let full = self.open.replace(OpenChunk { buffer, base, first_id });
         let chunk = StoredChunk {
             buffer: full.buffer,
-            records: cursor.next_code().addr() - full.base.addr(),
+            records: end_of_codes.addr() - full.base.addr(),
             data_start: cursor.data.get().addr() - full.base.addr(),
             ids: full.first_id - self.start..first_id - self.start,
             floor: self.floor() - self.start,
         };
         self.allow_inline(false);
-        cursor.set_next_code(base);
+        self.coded.set((self.last(), base));
         cursor.data.set(end);
-        cursor.floor.set(floor);
+        cursor.minus_floor.set(floor.wrapping_neg());
         chunk
     }
 
@@ -274,10 +329,10 @@ impl Writer {
         // The borrow keeps `fill` from switching the buffer away.
         let (_open, cursor) = (self.open.borrow(), self.cursor());
         self.allow_inline(false);
-        let (id, place, data) = (self.last() + 1, cursor.next_code(), cursor.data.get().wrapping_sub(size));
+        let (id, place, data) = (self.last() + 1, self.next_code(), cursor.data.get().wrapping_sub(size));
         cursor.data.set(data);
         cursor.last.set(id + ids - 1);
-        cursor.set_next_code(place.wrapping_add(1));
+        self.coded.set((id + ids - 1, place.wrapping_add(1)));
         // SAFETY: these bytes were free bytes of the open chunk, and the cursor has now passed them.
         unsafe {
             place.write(code);
@@ -285,6 +340,11 @@ impl Writer {
         }
         id
     }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn narrow(words: &[Cell<u32>], bytes: &mut [u8]) {
+    bytes.iter_mut().zip(words).for_each(|(byte, word)| *byte = word.get() as u8);
 }
 
 impl Drop for Writer {

@@ -110,6 +110,15 @@ impl<'a> Frame<'a> {
         self.runs.iter().map(Run::from_bytes)
     }
 
+    /// The ids of its active operands.
+    #[inline]
+    pub(crate) fn operand_ids(&self) -> impl Iterator<Item = u64> + use<'a> {
+        self.runs().flat_map(Run::operands).filter_map(|operand| match operand {
+            Operand::Active(id) => Some(id),
+            Operand::Constant(_) => None,
+        })
+    }
+
     /// How many operands.
     pub fn operand_count(&self) -> usize {
         self.runs().map(|run| run.len as usize).sum()

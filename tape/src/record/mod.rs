@@ -3,6 +3,7 @@
 //! A tape is a list of [`Chunk`]s of [`Record`]s. Every record takes at least one *id*, counted from 1
 //! within its tape; an operation's result is known by its record's id.
 
+pub(crate) mod bits;
 pub(crate) mod block;
 pub(crate) mod buffer;
 pub(crate) mod chunk;
@@ -10,6 +11,7 @@ pub(crate) mod code;
 pub(crate) mod cursor;
 pub(crate) mod frame;
 pub(crate) mod ids;
+pub(crate) mod places;
 pub(crate) mod recorder;
 pub(crate) mod recording;
 pub(crate) mod spill;

@@ -99,10 +99,13 @@ impl Recorder {
     }
 
     fn step(&self, op: Op, operands: [Option<u64>; 2], values: [f64; 3]) -> u64 {
+        // The forms are those that the cursor would choose, so that chunk ends change no rounding.
+        let is_square = op == Op::Mul && operands[0] == operands[1];
+        let (op, operands) = if is_square { (Op::Square, [operands[0], None]) } else { (op, operands) };
         let operands = operands.map(|id| id.map(|id| self.within_reach(id)));
         self.reserve(MAX_STEP_BYTES);
         let sources = std::array::from_fn(|side| match operands[side] {
-            Some(id) if id == self.writer.last() => Source::Previous,
+            Some(id) if id == self.writer.last() && !operands[..side].contains(&Some(id)) => Source::Previous,
             Some(_) => Source::Offset,
             None if side < op.arity() => Source::Constant,
             None => Source::Absent,

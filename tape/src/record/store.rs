@@ -6,14 +6,14 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use super::block::{BLOCK, Block};
-use super::{Frame, FrameKind, Operand, Records, Run};
+use super::{Frame, FrameKind, Records};
 use crate::{Result, Tape};
 
 /// A store of more blocks than this takes them from huge pages.
 const FEW_BLOCKS: usize = 16;
 
-/// Half a megabyte of adjoints.
-const BLOCKS_AHEAD: u64 = 8;
+/// How far ahead a walk prefetches.
+const BYTES_AHEAD: usize = 512 << 10;
 
 /// A `T` for each id, zero until set.
 pub(crate) struct Store<T> {
@@ -59,40 +59,17 @@ impl<T: Pod> Store<T> {
         Ok(())
     }
 
-    /// Calls `advance` until it has taken every record from the tape's front. With `recycle`, a block serves
-    /// again, *not* zeroed, once its last reader is passed, and the store ends up empty.
-    #[inline(always)]
-    pub fn walk(
-        &mut self,
-        tape: &Tape,
-        recycle: bool,
-        mut advance: impl FnMut(&mut Records<'_>, Slots<'_, T>) -> Result<()>,
-    ) -> Result<()> {
-        let mut expiries = if recycle { expiries(tape)? } else { &[] };
-        let (mut free, mut chunks) = (Vec::new(), 0);
-        tape.for_each_chunk(|chunk| {
-            let own = &mut self.blocks[chunk.first_id as usize / BLOCK..=chunk.end_id as usize / BLOCK];
-            for (slot, block) in
-                own.iter_mut().filter(|slot| slot.get().is_none()).zip(std::iter::from_fn(|| free.pop()))
-            {
-                *slot = OnceCell::from(block);
-            }
-            let mut records = chunk.records();
-            while !records.is_empty() {
-                advance(&mut records, self.slots())?;
-            }
-            chunks += 1;
-            let expired = expiries.split_off(..expiries.partition_point(|&(after, _)| after <= chunks));
-            free.extend(expired.into_iter().flatten().filter_map(|&(_, block)| self.blocks[block].take()));
-            Ok(())
-        })?;
-        if recycle {
-            free.extend(self.blocks.drain(..).filter_map(OnceCell::into_inner));
-            let used = BLOCK.min(usize::try_from(tape.end_id).unwrap_or(BLOCK));
-            free.iter().flat_map(|block| &block[..used]).for_each(|cell| cell.set(T::zeroed()));
-            Block::recycle(free.into_iter());
-        }
-        Ok(())
+    /// Has those of the `wanted` blocks that are yet to be made come from `free`. They are *not* zeroed.
+    pub fn refill(&mut self, wanted: Range<usize>, free: &mut Vec<Block<T>>) {
+        let missing = self.blocks[wanted].iter_mut().filter(|slot| slot.get().is_none());
+        missing
+            .zip(std::iter::from_fn(|| free.pop()))
+            .for_each(|(slot, block)| *slot = OnceCell::from(block));
+    }
+
+    /// Takes a block out, if it was made.
+    pub fn remove(&mut self, block: usize) -> Option<Block<T>> {
+        self.blocks[block].take()
     }
 
     #[inline]
@@ -104,36 +81,6 @@ impl<T: Pod> Store<T> {
     }
 }
 
-/// For each block, how many chunks a forward walk passes until it needs the block no more, and the block's
-/// index; soonest first.
-fn expiries(tape: &Tape) -> Result<&[(usize, usize)]> {
-    if let Some(known) = tape.expiries.get() {
-        return Ok(known);
-    }
-    let mut expiries: Vec<_> = (0..=tape.end_id as usize / BLOCK).map(|block| (0, block)).collect();
-    let mut chunks = 0;
-    tape.for_each_chunk(|chunk| {
-        chunks += 1;
-        let mut need = |id: u64| expiries[id as usize / BLOCK].0 = chunks;
-        (chunk.first_id - 1..chunk.end_id).step_by(BLOCK).chain([chunk.end_id - 1]).for_each(&mut need);
-        let mut records = chunk.records();
-        while !records.is_empty() {
-            records.steps(
-                #[inline(always)]
-                |step| step.ids.into_iter().for_each(&mut need),
-            );
-            for operand in records.frame().iter().flat_map(Frame::runs).flat_map(Run::operands) {
-                if let Operand::Active(id) = operand {
-                    need(id);
-                }
-            }
-        }
-        Ok(())
-    })?;
-    expiries.sort_unstable();
-    Ok(tape.expiries.get_or_init(|| expiries))
-}
-
 impl<'a, T: Pod> Slots<'a, T> {
     /// The block that holds `id`.
     #[inline(always)]
@@ -141,13 +88,17 @@ impl<'a, T: Pod> Slots<'a, T> {
         self.0[(id / BLOCK as u64) as usize].get_or_init(|| Block::zeroed(self.0.len() > FEW_BLOCKS))
     }
 
-    /// A block that a backward walk will soon reach from `id`, to be prefetched: uses of values that
-    /// lie a little way back would otherwise each wait for main memory.
-    pub fn block_ahead(self, id: u64) -> &'a [Cell<T>; BLOCK] {
-        match self.0[(id / BLOCK as u64).saturating_sub(BLOCKS_AHEAD) as usize].get() {
-            Some(block) => block,
-            None => self.block(id),
-        }
+    /// The bytes from the slot of `id` to one that a backward walk will soon reach, to be prefetched: uses
+    /// of values that lie a little way back would otherwise each wait for main memory.
+    pub fn distance_ahead(self, id: u64) -> usize {
+        let ahead = self.existing(id.saturating_sub((BYTES_AHEAD / size_of::<T>()) as u64));
+        ahead.map_or(0, |ahead| ahead.as_ptr().addr().wrapping_sub(self.at(id).as_ptr().addr()))
+    }
+
+    /// The slot of `id`, unless its block is yet to be made.
+    #[inline(always)]
+    pub fn existing(self, id: u64) -> Option<&'a Cell<T>> {
+        Some(&self.0.get((id / BLOCK as u64) as usize)?.get()?[id as usize % BLOCK])
     }
 
     #[inline(always)]
@@ -168,12 +119,14 @@ impl<'a, T: Pod> Slots<'a, T> {
         }
     }
 
+    pub fn clear(self, first: u64, len: u64) {
+        self.pieces(first, len as usize, |slots, _| slots.iter().for_each(|slot| slot.set(T::zeroed())));
+    }
+
     pub fn clear_results(self, frame: &Frame<'_>) {
         // A gap may be vast, and nothing refers to it.
         if frame.kind != FrameKind::Gap {
-            self.pieces(frame.id, frame.results as usize, |slots, _| {
-                slots.iter().for_each(|slot| slot.set(T::zeroed()))
-            });
+            self.clear(frame.id, frame.results);
         }
     }
 }

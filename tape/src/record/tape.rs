@@ -9,6 +9,7 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::{Chunk, StoredChunk};
+use super::places::Places;
 use super::recording::Options;
 use super::spill::Spill;
 use crate::Result;
@@ -48,8 +49,8 @@ pub struct Tape {
     bytes: u64,
     /// False if active values were used while paused.
     pub(crate) replayable: bool,
-    /// When forward sweeps are done with each block of ids, once the first has asked.
-    pub(crate) expiries: OnceCell<Vec<(usize, usize)>>,
+    /// What narrow and wide forward sweeps keep, once the first of each has asked.
+    pub(crate) places: [OnceCell<Places>; 2],
 }
 
 impl Tape {
@@ -69,7 +70,7 @@ impl Tape {
             records: 0,
             bytes: 0,
             replayable: true,
-            expiries: OnceCell::new(),
+            places: Default::default(),
         }
     }
 

@@ -25,7 +25,7 @@ macro_rules! forms {
 
 macro_rules! operators {
     ($($op:ident $method:ident, $assign:ident $assign_method:ident;)*) => {$(
-        forms!($op $method, |a: Var, b: Var| both::<{ Op::$op as u8 }>(a, b));
+        forms!($op $method, |a: Var, b: Var| a.binary::<{ Op::$op as u8 }>(b));
         forms!($op $method, |a: Var, b: f64| a.with_constant(Op::$op, b));
         forms!($op $method, |a: f64, b: Var| b.after_constant(Op::$op, a));
         operators!(@ $method, $assign $assign_method, Var, &Var, f64, &f64);
@@ -46,15 +46,6 @@ operators! {
     Mul mul, MulAssign mul_assign;
     Div div, DivAssign div_assign;
     Rem rem, RemAssign rem_assign;
-}
-
-#[inline(always)]
-fn both<const OP: u8>(a: Var, b: Var) -> Var {
-    // A square takes half a product's space. Constants share an id, hence the second test.
-    if OP == Op::Mul as u8 && a.id() == b.id() && a.unguarded().to_bits() == b.unguarded().to_bits() {
-        return a.unary(Op::Square);
-    }
-    a.binary::<OP>(b)
 }
 
 impl Neg for Var {

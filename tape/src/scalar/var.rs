@@ -77,13 +77,7 @@ impl Var {
             [self.id, other.id],
             [self.value, other.value, value],
             #[inline(always)]
-            || {
-                if self.id | other.id == 0 {
-                    0
-                } else {
-                    mixed::<OP>(self.id, other.id, self.value, other.value, value)
-                }
-            },
+            || mixed::<OP>(self.id, other.id, self.value, other.value, value),
         );
         Var { value, id }
     }
@@ -98,7 +92,7 @@ fn single<const SIDE: usize>(op: Op, id: u64, values: [f64; 3]) -> u64 {
         id,
         values,
         #[inline(always)]
-        || if id == 0 { 0 } else { declined(op, a_id, b_id, a, b, result) },
+        || declined(op, a_id, b_id, a, b, result),
     )
 }
 

@@ -1,9 +1,15 @@
 //! Forward sweeps: tangents, and values.
 
-use super::numbers::{Numbers, Swept};
+use std::cell::Cell;
+
+use multiversion::multiversion;
+
+use super::numbers::{Numbers, Swept, WIDE};
 use super::rule::Push;
 use crate::external::{Flow, Pass, Port, within_pass};
+use crate::record::block::{BLOCK, Block};
 use crate::record::code::Source;
+use crate::record::places::{Places, RECENT, is_recent};
 use crate::record::store::Store;
 use crate::record::{Frame, FrameKind, Records};
 use crate::{Error, Result, Tape};
@@ -16,84 +22,126 @@ pub(super) fn sweep<const W: usize, P: Push<W>>(
     keep: bool,
 ) -> Result<Swept<W>> {
     Error::check_length("entries, one for each input", tape.inputs, inputs.len())?;
-    let mut store = Store::new(tape.end_id);
+    let places = if keep { &Places::default() } else { Places::of(tape, W >= WIDE)? };
+    let end = places.at(tape.end_id);
+    let mut store = Store::new(end);
     let mut outputs = vec![[0.0; W]; tape.values.len()];
-    let mut unseen = inputs;
+    let (mut unseen, mut expiries, mut free, mut chunks) = (inputs, &places.expiries[..], Vec::new(), 0);
     within_pass(&tape.externals, P::PASS, W, || {
-        store.walk(tape, !keep, |records, slots| match records.frame() {
-            Some(frame) => push_frame::<W, P>(tape, &frame, slots, &mut unseen, &mut outputs),
-            None => {
-                push_steps::<W, P>(records, slots);
-                Ok(())
+        tape.for_each_chunk(|chunk| {
+            store.refill(places.blocks_of(&chunk), &mut free);
+            let (mut records, slots) = (chunk.records(), store.slots());
+            while !records.is_empty() {
+                match records.frame() {
+                    Some(frame) => {
+                        Forward { frame: &frame, slots, places, constant: P::constant }.push(
+                            tape,
+                            P::PASS,
+                            &mut unseen,
+                            &mut outputs,
+                        )?;
+                    }
+                    None => push_steps::<W, P>(&mut records, slots, places),
+                }
             }
+            chunks += 1;
+            let expired = expiries.split_off(..expiries.partition_point(|&(after, _)| after <= chunks));
+            free.extend(expired.into_iter().flatten().filter_map(|&(_, block)| store.remove(block)));
+            Ok(())
         })
     })?;
+    free.iter()
+        .flat_map(|block| &block[..end.min(BLOCK as u64) as usize])
+        .for_each(|cell| cell.set([0.0; W]));
+    Block::recycle(free.into_iter());
     Ok((outputs, store))
 }
 
-#[inline(never)]
-fn push_steps<const W: usize, P: Push<W>>(records: &mut Records<'_>, slots: Numbers<'_, W>) {
-    let mut previous = slots.at(records.first_id() - 1).get();
+#[multiversion(targets("x86_64+avx2+popcnt+bmi2"))]
+fn push_steps<const W: usize, P: Push<W>>(records: &mut Records<'_>, slots: Numbers<'_, W>, places: &Places) {
+    let first = records.first_id();
+    let (mut previous, mut recent) = (slot(slots, places, first - 1).get(), [[0.0; W]; RECENT]);
     records.steps(
         #[inline(always)]
         |step| {
-            let operand = |side: usize| match step.layout.sources[side] {
-                Source::Previous => previous,
-                Source::Offset => slots.at(step.ids[side]).get(),
-                Source::Constant | Source::Absent => P::constant(step.values[side]),
-            };
-            previous = P::push(&step, [operand(0), operand(1)]);
-            slots.at(step.id).set(previous);
+            let mut operands = [previous; 2];
+            for side in [0, 1] {
+                let id = step.ids[side];
+                operands[side] = match step.layout.sources[side] {
+                    Source::Previous => previous,
+                    Source::Offset if W >= WIDE && is_recent(id, step.id, first) => {
+                        recent[id as usize % RECENT]
+                    }
+                    Source::Offset => slot(slots, places, id).get(),
+                    Source::Constant | Source::Absent => P::constant(step.values[side]),
+                };
+            }
+            previous = P::push(&step, operands);
+            if W >= WIDE {
+                recent[step.id as usize % RECENT] = previous;
+            }
+            if W < WIDE || places.has(step.id) {
+                slot(slots, places, step.id).set(previous);
+            }
         },
     );
 }
 
-/// `unseen` holds the numbers of the inputs that the sweep has not reached.
-fn push_frame<const W: usize, P: Push<W>>(
-    tape: &Tape,
-    frame: &Frame<'_>,
-    slots: Numbers<'_, W>,
-    unseen: &mut &[[f64; W]],
-    outputs: &mut [[f64; W]],
-) -> Result<()> {
-    match frame.kind {
-        FrameKind::Inputs => {
-            let own = unseen.split_off(..frame.results as usize);
-            slots.set_all(frame.id, own.expect("the tape counts its inputs"));
-        }
-        FrameKind::Outputs => slots.gather(frame, outputs, P::constant),
-        FrameKind::Copy => {
-            let mut numbers = [[0.0; W]];
-            slots.gather(frame, &mut numbers, P::constant);
-            slots.set_all(frame.id, &numbers);
-        }
-        FrameKind::External => {
-            let counts = [frame.operand_count(), frame.results as usize];
-            let mut port = Forward { frame, slots, constant: P::constant };
-            let flow = &mut Flow::new(frame.payload, W, counts, &mut port);
-            let external = &tape.externals[frame.tag as usize];
-            if P::PASS == Pass::Replay { external.replay(flow) } else { external.tangent(flow) }?;
-            if !flow.written {
-                slots.clear_results(frame);
-            }
-        }
-        FrameKind::Enter | FrameKind::Leave | FrameKind::Gap => {}
-    }
-    Ok(())
+#[inline(always)]
+fn slot<'a, const W: usize>(slots: Numbers<'a, W>, places: &Places, id: u64) -> &'a Cell<[f64; W]> {
+    slots.at(if W >= WIDE { places.at(id) } else { id })
 }
 
+/// A sweep at one frame.
 struct Forward<'a, const W: usize> {
     frame: &'a Frame<'a>,
     slots: Numbers<'a, W>,
+    places: &'a Places,
     constant: fn(f64) -> [f64; W],
+}
+
+impl<const W: usize> Forward<'_, W> {
+    /// `unseen` holds the numbers of the inputs that the sweep has not reached.
+    fn push(
+        mut self,
+        tape: &Tape,
+        pass: Pass,
+        unseen: &mut &[[f64; W]],
+        outputs: &mut [[f64; W]],
+    ) -> Result<()> {
+        let frame = self.frame;
+        match frame.kind {
+            FrameKind::Inputs => {
+                let own = unseen.split_off(..frame.results as usize);
+                self.write(own.expect("the tape counts its inputs").as_flattened());
+            }
+            FrameKind::Outputs => self.read(outputs.as_flattened_mut()),
+            FrameKind::Copy => {
+                let mut numbers = [0.0; W];
+                self.read(&mut numbers);
+                self.write(&numbers);
+            }
+            FrameKind::External => {
+                let counts = [frame.operand_count(), frame.results as usize];
+                let flow = &mut Flow::new(frame.payload, W, counts, &mut self);
+                let external = &tape.externals[frame.tag as usize];
+                if pass == Pass::Replay { external.replay(flow) } else { external.tangent(flow) }?;
+                if !flow.written {
+                    self.slots.clear(self.places.at(frame.id), frame.results);
+                }
+            }
+            FrameKind::Enter | FrameKind::Leave | FrameKind::Gap => {}
+        }
+        Ok(())
+    }
 }
 
 impl<const W: usize> Port for Forward<'_, W> {
     fn read(&self, numbers: &mut [f64]) {
-        self.slots.gather(self.frame, numbers.as_chunks_mut().0, self.constant);
+        self.slots.gather(self.frame, self.places, numbers.as_chunks_mut().0, self.constant);
     }
 
     fn write(&mut self, numbers: &[f64]) {
-        self.slots.set_all(self.frame.id, numbers.as_chunks().0);
+        self.slots.set_all(self.places.at(self.frame.id), numbers.as_chunks().0);
     }
 }

@@ -1,7 +1,11 @@
 //! A sweep's numbers: `W` for each id.
 
+use crate::record::places::Places;
 use crate::record::store::{Slots, Store};
 use crate::record::{Frame, Operand, Run};
+
+/// A sweep of this many directions is limited by memory, not by decoding.
+pub(super) const WIDE: usize = 4;
 
 #[inline(always)]
 pub(super) fn add<const W: usize>(a: [f64; W], b: [f64; W]) -> [f64; W] {
@@ -35,14 +39,20 @@ impl<const W: usize> Numbers<'_, W> {
     }
 
     /// Copies out the numbers of a frame's operands, taking those of constants from `constant`.
-    pub fn gather(self, frame: &Frame<'_>, mut numbers: &mut [[f64; W]], constant: impl Fn(f64) -> [f64; W]) {
+    pub fn gather(
+        self,
+        frame: &Frame<'_>,
+        places: &Places,
+        mut numbers: &mut [[f64; W]],
+        constant: impl Fn(f64) -> [f64; W],
+    ) {
         for run in frame.runs() {
             let own = numbers.split_off_mut(..run.len as usize).expect("one entry for each operand");
             match run {
-                Run { first: Operand::Active(first), stride: 1, .. } => self.get_all(first, own),
+                Run { first: Operand::Active(first), stride: 1, .. } => self.get_all(places.at(first), own),
                 _ => own.iter_mut().zip(run.operands()).for_each(|(number, operand)| {
                     *number = match operand {
-                        Operand::Active(id) => self.at(id).get(),
+                        Operand::Active(id) => self.at(places.at(id)).get(),
                         Operand::Constant(value) => constant(value),
                     }
                 }),

@@ -1,6 +1,10 @@
 //! The reverse sweep.
 
-use super::numbers::{Numbers, Swept, add};
+use std::hint::cold_path;
+
+use multiversion::multiversion;
+
+use super::numbers::{Numbers, Swept, WIDE, add};
 use super::rule::Pull;
 use crate::external::{Flow, Pass, Port, within_pass};
 use crate::record::block::{BLOCK, prefetch};
@@ -30,7 +34,13 @@ pub(super) fn sweep<const W: usize, const KEEP: bool>(
                 Ok(())
             }
             None => {
-                pull_steps::<W, KEEP>(records, slots, rule);
+                let end = records.end_id();
+                if W == 1 {
+                    pull_steps::<W, KEEP, false, _>(records, slots, rule);
+                }
+                if records.end_id() == end {
+                    pull_steps::<W, KEEP, true, _>(records, slots, rule);
+                }
                 Ok(())
             }
         })
@@ -38,43 +48,62 @@ pub(super) fn sweep<const W: usize, const KEEP: bool>(
     Ok((gradient, store))
 }
 
-/// Sweeps operations until a frame or the start of a block.
-#[inline(never)]
-fn pull_steps<const W: usize, const KEEP: bool>(
+/// Sweeps operations until a frame, the start of a block, or an operand whose block is yet to be made.
+///
+/// Without `ALL` it also stops at an operation that is not common. Such a loop calls nothing, and so keeps
+/// all its state in registers.
+#[multiversion(targets("x86_64+avx2"))]
+fn pull_steps<const W: usize, const KEEP: bool, const ALL: bool, P: Pull<W>>(
     records: &mut Records<'_>,
     slots: Numbers<'_, W>,
-    rule: impl Pull<W>,
+    rule: P,
 ) {
     let last = records.end_id() - 1;
-    let (block, ahead) = (slots.block(last), slots.block_ahead(last));
+    let (block, ahead) = (slots.block(last), slots.distance_ahead(last));
     // What the latest step owes the one before it stays in a register.
-    let zero: [f64; W] = std::array::from_fn(|_| 0.0);
-    let mut carry = zero;
-    records.steps_back(
-        last - last % BLOCK as u64,
+    let (mut carry, mut missing) = ([0.0; W], last);
+    records.zip_back::<ALL, _>(
+        &block[..=last as usize % BLOCK],
         #[inline(always)]
-        |step| {
-            let slot = &block[step.id as usize % BLOCK];
-            prefetch(&ahead[step.id as usize % BLOCK]);
+        |step, slot| {
+            let mut places = [None; 2];
+            for side in [0, 1] {
+                if step.layout.sources[side] == Source::Offset {
+                    places[side] = slots.existing(step.ids[side]);
+                    if places[side].is_none() {
+                        cold_path();
+                        missing = step.ids[side];
+                        return false;
+                    }
+                }
+            }
+            prefetch(slot.as_ptr().wrapping_byte_add(ahead));
             let adjoint = add(slot.get(), carry);
-            slot.set(if KEEP { adjoint } else { [0.0; W] });
+            // A slot that is left alone need not be written back to memory.
+            if KEEP || W < WIDE || slot.get().iter().fold(0, |any, number| any | number.to_bits()) != 0 {
+                slot.set(if KEEP { adjoint } else { [0.0; W] });
+            }
             let [to_a, to_b] = rule.pull(&step, adjoint);
-            let [a, b] = step.layout.sources;
-            carry = match (a, b) {
-                (Source::Previous, Source::Previous) => add(to_a, to_b),
-                (Source::Previous, _) => to_a,
-                (_, Source::Previous) => to_b,
-                _ => zero,
-            };
-            if a == Source::Offset {
-                slots.add(step.ids[0], to_a);
+            // Number by number: a whole array would be moved through integer registers.
+            for k in 0..W {
+                carry[k] = match step.layout.sources {
+                    [Source::Previous, Source::Previous] => to_a[k] + to_b[k],
+                    [Source::Previous, _] => to_a[k],
+                    [_, Source::Previous] => to_b[k],
+                    _ => 0.0,
+                };
             }
-            if b == Source::Offset {
-                slots.add(step.ids[1], to_b);
+            if let Some(place) = places[0] {
+                place.set(add(place.get(), to_a));
             }
+            if let Some(place) = places[1] {
+                place.set(add(place.get(), to_b));
+            }
+            true
         },
     );
-    slots.add(records.end_id() - 1, carry);
+    slots.block(missing);
+    slots.add(records.end_id() - 1, std::array::from_fn(|k| carry[k]));
 }
 
 /// `unseen` is the part of the gradient whose inputs the sweep has not reached.

@@ -30,19 +30,15 @@ fn scale<const W: usize>(step: &Step, side: usize, partials: [f64; 2], numbers: 
     } else if step.op().reads()[side] == reads::NONE {
         // The partial is 0, 1 or -1, and known when this is compiled.
         if partial == 0.0 { [0.0; W] } else { numbers.map(|number| partial * number) }
-    } else if W == 1 {
-        // Only a NaN can differ from the chain product, and a branch is cheaper than the masks.
-        let product = partial * numbers[0];
-        [if product.is_nan() { chain_rarely(partial, numbers[0]) } else { product }; W]
     } else {
-        numbers.map(|number| chain(partial, number))
+        // Only a NaN can differ from the chain product, and a branch is cheaper than the masks.
+        let products: [f64; W] = std::array::from_fn(|k| partial * numbers[k]);
+        if products.iter().fold(false, |any, product| any | product.is_nan()) {
+            std::hint::cold_path();
+            return std::array::from_fn(|k| chain(partial, numbers[k]));
+        }
+        products
     }
-}
-
-#[cold]
-#[inline(never)]
-fn chain_rarely(a: f64, b: f64) -> f64 {
-    chain(a, b)
 }
 
 #[inline(always)]

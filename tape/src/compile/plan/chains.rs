@@ -3,11 +3,12 @@
 //! `total += term` or `most = most.max(term)` ties each turn of a loop to the one before. Lifting those
 //! *links* out, as one *fold* over stored terms, leaves the turns independent.
 
-use super::{Bits, NEAR};
+use super::NEAR;
 use crate::op::Op;
+use crate::record::FrameKind;
+use crate::record::bits::Bits;
 use crate::record::block::BLOCK;
 use crate::record::store::Store;
-use crate::record::{FrameKind, Operand, Run};
 use crate::{Result, Tape};
 
 pub(super) struct Chains {
@@ -37,11 +38,7 @@ pub(super) fn find(tape: &Tape) -> Result<Chains> {
     let mut next_external = USED;
     Store::<u32>::new(tape.end_id).walk_back(tape, true, |records, states| {
         if let Some(frame) = records.frame_back() {
-            for operand in frame.runs().flat_map(Run::operands) {
-                if let Operand::Active(id) = operand {
-                    states.at(id).set(USED);
-                }
-            }
+            frame.operand_ids().for_each(|id| states.at(id).set(USED));
             states.clear_results(&frame);
             if frame.kind == FrameKind::External {
                 next_external = frame.id as u32;

@@ -311,10 +311,6 @@ impl<'a> Grouper<'a> {
         for id in results {
             self.settle(states.at(id.into()).take());
         }
-        for operand in frame.runs().flat_map(Run::operands) {
-            if let Operand::Active(id) = operand {
-                self.store(id as u32, demand(self.highest, false), states);
-            }
-        }
+        frame.operand_ids().for_each(|id| self.store(id as u32, demand(self.highest, false), states));
     }
 }

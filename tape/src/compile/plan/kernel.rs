@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Bits;
 use crate::op::Op;
+use crate::record::bits::Bits;
 
 /// What becomes of an operation's result.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

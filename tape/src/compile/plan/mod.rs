@@ -4,7 +4,6 @@
 //! down. An external record has a height of its own, and nothing moves past it.
 
 mod batch;
-mod bits;
 mod chains;
 mod group;
 mod kernel;
@@ -16,13 +15,13 @@ mod walk;
 use std::rc::Rc;
 
 pub(super) use batch::{Batch, Constants, Folds};
-pub(super) use bits::Bits;
 pub(super) use kernel::{Kernel, Ref, Role};
 pub(super) use list::List;
 
 use crate::external::External;
 use crate::op::Op;
 use crate::record::Run;
+use crate::record::bits::Bits;
 use crate::{Error, Result, Tape};
 
 /// A value used further than this many ids from its definition goes through memory.

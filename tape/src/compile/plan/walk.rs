@@ -1,11 +1,12 @@
 //! The backward walk that plans a tape: by [`Template`] where one fits, else operation by operation.
 
+use super::Plan;
 use super::chains::Chains;
 use super::group::Grouper;
 use super::state::{GROUP, MAX_HEIGHT};
 use super::template::Template;
-use super::{Bits, Plan};
 use crate::record::Records;
+use crate::record::bits::Bits;
 use crate::record::code::FIRST_FRAME_CODE;
 use crate::record::store::{Slots, Store};
 use crate::{Error, Result, Tape};

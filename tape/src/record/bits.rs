@@ -4,7 +4,7 @@
 pub(crate) struct Bits {
     words: Vec<u64>,
     /// The members before each word, once counted.
-    before: Vec<u32>,
+    before: Vec<usize>,
 }
 
 impl Bits {
@@ -13,12 +13,14 @@ impl Bits {
     }
 
     #[inline(always)]
-    pub fn insert(&mut self, id: u32) {
+    pub fn insert(&mut self, id: impl Into<u64>) {
+        let id = id.into();
         self.words[id as usize / 64] |= 1 << (id % 64);
     }
 
     #[inline(always)]
-    pub fn contains(&self, id: u32) -> bool {
+    pub fn contains(&self, id: impl Into<u64>) -> bool {
+        let id = id.into();
         self.words[id as usize / 64] & 1 << (id % 64) != 0
     }
 
@@ -26,17 +28,18 @@ impl Bits {
     pub fn count(&mut self) -> usize {
         let mut total = 0;
         let ahead = |word: &u64| {
-            total += word.count_ones();
-            total - word.count_ones()
+            total += word.count_ones() as usize;
+            total - word.count_ones() as usize
         };
         self.before = self.words.iter().map(ahead).collect();
-        total as usize
+        total
     }
 
     /// How many members are below `id`.
     #[inline(always)]
-    pub fn rank(&self, id: u32) -> usize {
+    pub fn rank(&self, id: impl Into<u64>) -> usize {
+        let id = id.into();
         let word = id as usize / 64;
-        (self.before[word] + (self.words[word] & ((1 << (id % 64)) - 1)).count_ones()) as usize
+        self.before[word] + (self.words[word] & ((1 << (id % 64)) - 1)).count_ones() as usize
     }
 }
