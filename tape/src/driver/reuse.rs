@@ -141,10 +141,10 @@ fn compile_if_faster<T: Team + ?Sized>(
         }
     }
     // The allowance keeps a member with little work from deciding for the others.
-    let budget = if always { f64::INFINITY } else { tape.op_count() as f64 + 1e6 };
-    let plan = if opaque::follows_a_guard(&tape)? { None } else { unless_refused(Plan::new(&tape, budget))? };
-    let mut costs = [plan.as_ref().map_or(f64::INFINITY, Plan::cost), tape.op_count() as f64];
-    drop(tape);
+    let ops = tape.op_count() as f64;
+    let budget = if always { f64::INFINITY } else { ops + 1e6 };
+    let plan = if opaque::follows_a_guard(&tape)? { None } else { unless_refused(Plan::new(tape, budget))? };
+    let mut costs = [plan.as_ref().map_or(f64::INFINITY, Plan::cost), ops];
     team.sum(&mut costs)?;
     let Some(plan) = plan.filter(|_| costs[0] < if always { f64::INFINITY } else { costs[1] }) else {
         return Ok(None);

@@ -46,6 +46,11 @@ impl Buffer {
         let _ = map.advise(memmap2::Advice::HugePage);
         Buffer(Memory::Mapped(map))
     }
+
+    /// Gives the memory back, where dropping would keep it for reuse.
+    pub fn free(mut self) {
+        self.0 = Memory::Heap(Vec::new(), 0);
+    }
 }
 
 impl Default for Buffer {

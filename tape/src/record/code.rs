@@ -58,7 +58,7 @@ pub(crate) const fn encode(op: Op, sources: [Source; 2]) -> u8 {
 }
 
 /// What a code byte says about its record.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Layout {
     pub op: Op,
     pub sources: [Source; 2],

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::block::{BLOCK, Block};
+use super::block::{BLOCK, Block, prefetch};
+use super::tape::Backwards;
 use super::{Frame, FrameKind, Records};
-use crate::{Result, Tape};
+use crate::Result;
 
 /// A store of more blocks than this takes them from huge pages.
 const FEW_BLOCKS: usize = 16;
@@ -39,11 +40,11 @@ impl<T: Pod> Store<T> {
     #[inline(always)]
     pub fn walk_back(
         &mut self,
-        tape: &Tape,
+        tape: impl Backwards,
         recycle: bool,
         mut advance: impl FnMut(&mut Records<'_>, Slots<'_, T>) -> Result<()>,
     ) -> Result<()> {
-        tape.for_each_chunk_back(|chunk| {
+        tape.for_each_chunk_back(&mut |chunk| {
             let mut records = chunk.records();
             while !records.is_empty() {
                 advance(&mut records, self.slots())?;
@@ -104,6 +105,14 @@ impl<'a, T: Pod> Slots<'a, T> {
     #[inline(always)]
     pub fn at(self, id: u64) -> &'a Cell<T> {
         &self.block(id)[id as usize % BLOCK]
+    }
+
+    /// The slot of `id`, for a backward walk, whose next uses tend to lie a little below.
+    #[inline(always)]
+    pub fn at_and_below(self, id: u64) -> &'a Cell<T> {
+        let slot = self.at(id);
+        prefetch(slot.as_ptr().wrapping_byte_sub(1024));
+        slot
     }
 
     /// Visits the slots of `len` ids from `first` on, a piece at a time, with the piece's place among them.

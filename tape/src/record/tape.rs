@@ -135,11 +135,28 @@ impl Tape {
         self.spill.iter().try_for_each(|spill| spill.for_each(false, &mut visit))?;
         self.chunks.iter().try_for_each(|chunk| visit(chunk.view()))
     }
+}
 
-    /// Visits the chunks, last to first.
-    pub(crate) fn for_each_chunk_back(&self, mut visit: impl FnMut(Chunk<'_>) -> Result<()>) -> Result<()> {
+/// A tape to walk from its back. One that is owned frees each chunk behind the walk, whose own memory can
+/// then come from pages that the system has just had in use.
+pub(crate) trait Backwards: std::borrow::Borrow<Tape> {
+    fn for_each_chunk_back(self, visit: &mut dyn FnMut(Chunk<'_>) -> Result<()>) -> Result<()>;
+}
+
+impl Backwards for &Tape {
+    fn for_each_chunk_back(self, mut visit: &mut dyn FnMut(Chunk<'_>) -> Result<()>) -> Result<()> {
         self.chunks.iter().rev().try_for_each(|chunk| visit(chunk.view()))?;
         self.spill.iter().try_for_each(|spill| spill.for_each(true, &mut visit))
+    }
+}
+
+impl Backwards for Tape {
+    fn for_each_chunk_back(mut self, visit: &mut dyn FnMut(Chunk<'_>) -> Result<()>) -> Result<()> {
+        while let Some(chunk) = self.chunks.pop_back() {
+            visit(chunk.view())?;
+            chunk.buffer.free();
+        }
+        (&self).for_each_chunk_back(visit)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Compiled replay against the scalar tape, and that against finite differences, on random programs.
 
+use std::cell::Cell;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tape::{Options, Real, Recording, Tape};
@@ -36,6 +38,8 @@ enum Statement {
         a: usize,
         b: usize,
     },
+    /// Hands every value that nothing has read to the outputs, so that the turn has no dead code.
+    KeepUnread,
 }
 
 fn statement() -> impl Strategy<Value = Statement> {
@@ -87,13 +91,18 @@ fn accumulate<T: Real>(form: u8, total: T, term: T) -> T {
 
 fn run<T: Real>(loops: &[Vec<Statement>], x: &[T]) -> Vec<T> {
     let mut state = x.to_vec();
-    let len = state.len();
+    let (len, mut kept) = (state.len(), Vec::new());
     for body in loops {
         let (mut sums, mut next, mut carried) = (vec![T::zero(); len], Vec::new(), state[0]);
         for i in 0..len {
             let mut values = vec![state[i]];
+            let read = Cell::new(1u64);
             for statement in body {
-                let get = |back: usize| values[values.len() - 1 - back % values.len()];
+                let get = |back: usize| {
+                    let index = values.len() - 1 - back % values.len();
+                    read.update(|read| read | 1 << index);
+                    values[index]
+                };
                 match *statement {
                     Statement::Compute { op, a, b } => values.push(compute(op, get(a), get(b), i)),
                     Statement::Load { stride, shift } => values.push(state[(stride * i + shift) % len]),
@@ -108,6 +117,9 @@ fn run<T: Real>(loops: &[Vec<Statement>], x: &[T]) -> Vec<T> {
                     Statement::Branch { a, b } => {
                         values.push(if get(a) < 0.2137 { get(b) } else { get(a) * 0.5 })
                     }
+                    Statement::KeepUnread => {
+                        kept.extend((0..values.len()).filter(|k| read.get() >> k & 1 == 0).map(|k| values[k]))
+                    }
                 }
             }
             next.push(values[values.len() - 1]);
@@ -116,7 +128,8 @@ fn run<T: Real>(loops: &[Vec<Statement>], x: &[T]) -> Vec<T> {
     }
     let (evens, odds) =
         (state.iter().step_by(2).map(|&v| v * v).sum::<T>(), state.iter().map(|v| v.cos()).sum::<T>());
-    [evens + odds, x[0], T::constant(2.0)].into_iter().chain(state.into_iter().take(40)).collect()
+    let kept = kept.iter().map(|v| v.sin() / len as f64).sum();
+    [evens + odds, kept, x[0], T::constant(2.0)].into_iter().chain(state.into_iter().take(40)).collect()
 }
 
 fn record(loops: &[Vec<Statement>], x: &[f64], chunk_bytes: usize) -> Tape {
@@ -134,7 +147,9 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 }
 
 fn programs() -> impl Strategy<Value = Vec<Vec<Statement>>> {
-    prop::collection::vec(prop::collection::vec(statement(), 1..24), 1..4)
+    let body = |longest| prop::collection::vec(statement(), 1..longest);
+    let tidy = body(10).prop_map(|body| [body, vec![Statement::KeepUnread]].concat());
+    prop::collection::vec(prop_oneof![body(24), tidy], 1..4)
 }
 
 proptest! {
@@ -164,6 +179,23 @@ proptest! {
                 let tolerance = 1e-11 * (1.0 + dot(&expected, &expected).sqrt());
                 prop_assert!(gradient.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= tolerance));
             }
+        }
+    }
+
+    #[test]
+    fn width_and_chunk_size_change_no_bit(loops in programs(), len in 1..700usize, chunk_bytes in 64..20_000usize) {
+        let (x, direction) = (wave(len, 0.4), wave(len, 2.9));
+        let (whole, cut) = (record(&loops, &x, 4 << 20), record(&loops, &x, chunk_bytes));
+        let seeds = wave(whole.values().len(), 1.0);
+        let widen = |numbers: &[f64]| -> Vec<_> {
+            numbers.iter().map(|&number| [1.0, 0.0, -1.0, 0.0, 1.0, 1.0, 0.0, -1.0].map(|scale| scale * number)).collect()
+        };
+        let (gradient, tangents) = (whole.reverse(&seeds).unwrap(), whole.tangent(&direction).unwrap());
+        for tape in [&cut, &whole] {
+            prop_assert_eq!(&tape.reverse(&seeds).unwrap(), &gradient);
+            prop_assert_eq!(&tape.tangent(&direction).unwrap(), &tangents);
+            prop_assert_eq!(tape.reverse_many(&widen(&seeds)).unwrap(), widen(&gradient));
+            prop_assert_eq!(tape.tangent_many(&widen(&direction)).unwrap(), widen(&tangents));
         }
     }
 

@@ -45,12 +45,20 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// Adds a lane with these constants, and returns its row of `width` ids for the caller to set.
+    /// Adds `count` lanes, and returns their rows of `width` ids for the caller to set. `constant` gives that
+    /// of a new lane and a column.
     #[inline(always)]
-    pub(super) fn add_lane(&mut self, width: usize, constants: impl Iterator<Item = f64>) -> &mut [u32] {
-        self.constants.iter_mut().zip(constants).for_each(|(column, value)| column.push(self.lanes, value));
-        self.lanes += 1;
-        self.rows.grow(width)
+    pub(super) fn add_lanes(
+        &mut self,
+        count: usize,
+        width: usize,
+        constant: impl Fn(usize, usize) -> f64,
+    ) -> &mut [u32] {
+        for (index, column) in self.constants.iter_mut().enumerate() {
+            (0..count).for_each(|lane| column.push(self.lanes + lane, constant(lane, index)));
+        }
+        self.lanes += count;
+        self.rows.grow(count * width)
     }
 }
 
@@ -135,8 +143,8 @@ impl Batcher {
         let batch = self.batch_of(index, height);
         let (kernel, inputs) = (&self.plan.kernels[index], &self.ids[1 + entries.len()..]);
         let entry = |&node: &u16| &entries[usize::from(node)];
-        let constants = kernel.constants.iter().map(|node| entry(node).constant);
-        let row = self.plan.batches[batch].add_lane(inputs.len() + kernel.outputs.len(), constants);
+        let constant = |_, column| entry(&kernel.constants[column]).constant;
+        let row = self.plan.batches[batch].add_lanes(1, inputs.len() + kernel.outputs.len(), constant);
         let (input_row, output_row) = row.split_at_mut(inputs.len());
         input_row.copy_from_slice(inputs);
         output_row.iter_mut().zip(&kernel.outputs).for_each(|(id, node)| *id = entry(node).id);

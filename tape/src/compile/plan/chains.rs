@@ -8,6 +8,7 @@ use crate::op::Op;
 use crate::record::FrameKind;
 use crate::record::bits::Bits;
 use crate::record::block::BLOCK;
+use crate::record::code::Source;
 use crate::record::store::Store;
 use crate::{Result, Tape};
 
@@ -32,9 +33,41 @@ pub(super) fn fold_of(op: Op) -> Option<Op> {
 const UNUSED: u32 = 0;
 const USED: u32 = u32::MAX;
 
+#[inline(always)]
+fn used_by(state: u32, end: u32) -> u32 {
+    if state == UNUSED { end } else { USED }
+}
+
+/// The kind of each chain, by the id that ends it.
+struct Kinds {
+    /// Whether any is not a sum.
+    any: bool,
+    maxima: Bits,
+    minima: Bits,
+}
+
+impl Kinds {
+    #[inline(always)]
+    fn note(&mut self, end: u32, fold: Op) {
+        if fold != Op::Add {
+            self.any = true;
+            if fold == Op::Max { &mut self.maxima } else { &mut self.minima }.insert(end);
+        }
+    }
+
+    #[inline(always)]
+    fn fold_at(&self, end: u32) -> Op {
+        match self.any {
+            true if self.maxima.contains(end) => Op::Max,
+            true if self.minima.contains(end) => Op::Min,
+            _ => Op::Add,
+        }
+    }
+}
+
 pub(super) fn find(tape: &Tape) -> Result<Chains> {
     let mut chains = Chains { links: Bits::new(tape.end_id), ends: Bits::new(tape.end_id) };
-    let (mut extrema, mut maxima) = (Bits::new(tape.end_id), Bits::new(tape.end_id));
+    let mut kinds = Kinds { any: false, maxima: Bits::new(tape.end_id), minima: Bits::new(tape.end_id) };
     let mut next_external = USED;
     Store::<u32>::new(tape.end_id).walk_back(tape, true, |records, states| {
         if let Some(frame) = records.frame_back() {
@@ -46,43 +79,45 @@ pub(super) fn find(tape: &Tape) -> Result<Chains> {
             return Ok(());
         }
         let last = records.end_id() - 1;
-        let block = states.block(last);
-        records.steps_back(
-            last - last % BLOCK as u64,
+        // The state that the latest step gives the one before it.
+        let mut carry = UNUSED;
+        records.zip_back::<true, _>(
+            &states.block(last)[..=last as usize % BLOCK],
             #[inline(always)]
-            |step| {
-                let (id, state) = (step.id as u32, block[step.id as usize % BLOCK].take());
+            |step, slot| {
+                let (id, stored, carried) = (step.id as u32, slot.take(), std::mem::take(&mut carry));
+                let state = if stored == UNUSED { carried } else { used_by(carried, stored) };
                 if state == UNUSED && step.op() != Op::Guard {
-                    return;
+                    return true;
                 }
                 let mut end = USED;
                 if let Some(fold) = fold_of(step.op()) {
                     end = id;
-                    if fold != Op::Add {
-                        extrema.insert(id);
-                    }
-                    if fold == Op::Max {
-                        maxima.insert(id);
-                    }
-                    if state < next_external
-                        && extrema.contains(state) == (fold != Op::Add)
-                        && (fold == Op::Add || maxima.contains(state) == (fold == Op::Max))
-                    {
+                    if state < next_external && kinds.fold_at(state) == fold {
                         end = state;
                         chains.links.insert(id);
                         if end - id > NEAR {
                             chains.ends.insert(end);
                         }
+                    } else {
+                        kinds.note(id, fold);
                     }
                 }
                 for side in [0, 1] {
-                    if step.is_active(side) {
-                        let state = states.at(step.ids[side]);
-                        state.set(if state.get() == UNUSED { end } else { USED });
+                    match step.layout.sources[side] {
+                        Source::Previous => carry = used_by(carry, end),
+                        Source::Offset => {
+                            states.at_and_below(step.ids[side]).update(|state| used_by(state, end))
+                        }
+                        Source::Constant | Source::Absent => {}
                     }
                 }
+                true
             },
         );
+        if carry != UNUSED {
+            states.at(records.end_id() - 1).update(|state| used_by(state, carry));
+        }
         Ok(())
     })?;
     Ok(chains)

@@ -37,14 +37,15 @@ struct Group {
     height: u32,
     last_id: u32,
     kind: Kind,
+    /// Whether it is a fold of additions, whose reverse needs no values.
+    is_sum: bool,
 }
 
 impl Group {
     /// The state of a stored value that only this group uses.
     #[inline(always)]
     fn demand(&self) -> u32 {
-        // The reverse of a sum needs no values.
-        demand(self.height, self.kind == Kind::Fold && fold_of(self.entries[0].op) == Some(Op::Add))
+        demand(self.height, self.is_sum)
     }
 }
 
@@ -71,16 +72,17 @@ impl<'a> Grouper<'a> {
     /// Places an operation, whose state has been taken from its slot.
     #[inline(always)]
     pub fn visit(&mut self, step: &Step, state: u32, states: Slots<'_, u32>) {
-        if state != 0 || step.op() == Op::Guard {
-            let (operands, constant) =
-                (step.ids.map(|id| id as u32), step.values[usize::from(step.is_active(0))]);
-            let entry = Entry { id: step.id as u32, operands, op: step.op(), role: Role::Inner, constant };
-            if self.is_link(state) {
-                self.add_link(entry, state & !GROUP, states);
-            } else {
-                self.step(entry, state, states);
-            }
+        if self.is_link(state) {
+            self.link(step, state, states);
+        } else if state != 0 || step.op() == Op::Guard {
+            self.step(Entry::of(step), state, states);
         }
+    }
+
+    /// Places an operation that [`is_link`](Self::is_link).
+    #[inline(always)]
+    pub fn link(&mut self, step: &Step, state: u32, states: Slots<'_, u32>) {
+        self.add_link(Entry::of(step), state & !GROUP, states);
     }
 
     /// Whether this is the state of a link within a fold.
@@ -138,12 +140,14 @@ impl<'a> Grouper<'a> {
                 height,
                 last_id: id,
                 kind,
+                is_sum: false,
             });
             self.groups.len() as u32 - 1
         });
         let group = &mut self.groups[index as usize];
         (group.parent, group.pointers, group.height, group.last_id, group.kind) =
             (index, 1, height, id, kind);
+        group.is_sum = kind == Kind::Fold && fold_of(op) == Some(Op::Add);
         (index, role)
     }
 

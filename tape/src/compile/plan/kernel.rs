@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::op::Op;
+use crate::record::Step;
 use crate::record::bits::Bits;
 
 /// What becomes of an operation's result.
@@ -27,6 +28,15 @@ pub(super) struct Entry {
     pub op: Op,
     pub role: Role,
     pub constant: f64,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub fn of(step: &Step) -> Self {
+        let operands = [step.ids[0] as u32, step.ids[1] as u32];
+        let constant = if step.is_active(0) { step.values[1] } else { step.values[0] };
+        Entry { id: step.id as u32, operands, op: step.op(), role: Role::Inner, constant }
+    }
 }
 
 /// An operation of a kernel.

@@ -5,11 +5,13 @@
 
 mod batch;
 mod chains;
+mod cycle;
 mod group;
 mod kernel;
 mod list;
 mod state;
 mod template;
+mod turns;
 mod walk;
 
 use std::rc::Rc;
@@ -22,7 +24,8 @@ use crate::external::External;
 use crate::op::Op;
 use crate::record::Run;
 use crate::record::bits::Bits;
-use crate::{Error, Result, Tape};
+use crate::record::tape::Backwards;
+use crate::{Error, Result};
 
 /// A value used further than this many ids from its definition goes through memory.
 const NEAR: u32 = 512;
@@ -52,7 +55,8 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// Gives up once the [`cost`](Self::cost) is sure to exceed `budget`.
-    pub(crate) fn new(tape: &Tape, budget: f64) -> Result<Plan> {
+    pub(crate) fn new(source: impl Backwards, budget: f64) -> Result<Plan> {
+        let tape = source.borrow();
         if !tape.replayable {
             return Err(Error::NotCompilable("active values were used while the recording was paused"));
         }
@@ -62,8 +66,8 @@ impl Plan {
         if tape.end_id > u64::from(u32::MAX) {
             return Err(Error::NotCompilable("it has more than 2^32 values"));
         }
-        let plan = walk::plan(tape, &chains::find(tape)?, budget)?;
-        Ok(Plan { externals: tape.externals.clone(), ..plan })
+        let (chains, externals) = (chains::find(tape)?, tape.externals.clone());
+        Ok(Plan { externals, ..walk::plan(source, &chains, budget)? })
     }
 
     /// Roughly the time of a gradient, in units of one operation recorded and swept on the scalar tape.

@@ -1,36 +1,33 @@
 //! Recognises another turn of a loop from its bytes, at a fraction of the cost of grouping it afresh.
 
-use smallvec::SmallVec;
-
 use super::NEAR;
 use super::group::Grouper;
 use super::kernel::{Entry, Kernel, Ref, Role};
 use super::state::{GROUP, both_demands, demand, supply};
+use super::turns::{Extent, Placed, Turns};
 use crate::op::Op;
-use crate::record::block::BLOCK;
-use crate::record::code::{Layout, take};
 use crate::record::store::Slots;
 use crate::record::{Record, Records};
 
 /// A stretch of tape that held one group, and between its operations only dead ones and links of folds.
 ///
-/// A *position* counts bytes into the stretch's data, and a *depth* counts ids back from its last.
+/// Positions and depths are those of [`Turns`], counted from the stretch's back.
+#[derive(PartialEq)]
 pub(super) struct Template {
-    codes: Vec<u8>,
-    bytes: usize,
-    kernel: usize,
+    pub codes: Vec<u8>,
+    pub bytes: usize,
+    pub kernel: usize,
     /// The position of each operand that is within the group, and its depth.
-    inner: Vec<(u32, u32)>,
+    inner: Vec<(usize, usize)>,
     /// The position of each input's first use.
-    inputs: Vec<u32>,
+    inputs: Vec<usize>,
     /// The position of each further use, and of the first.
-    repeats: Vec<(u32, u32)>,
-    constants: Vec<u32>,
-    outputs: Vec<(u32, Role)>,
-    /// The position, depth and layout of each operation that is not in the group.
-    others: Vec<(u32, u32, Layout)>,
-    /// The template for the same code that matched after this one.
-    pub successor: usize,
+    repeats: Vec<(usize, usize)>,
+    constants: Vec<usize>,
+    outputs: Vec<(usize, Role)>,
+    /// The operations that are not in the group.
+    pub others: Vec<Placed>,
+    pub has_guard: bool,
 }
 
 impl Template {
@@ -49,39 +46,39 @@ impl Template {
             bytes: 0,
             kernel: index,
             inner: Vec::new(),
-            inputs: vec![u32::MAX; kernel.inputs()],
+            inputs: vec![usize::MAX; kernel.inputs()],
             repeats: Vec::new(),
             constants: vec![0; kernel.constants.len()],
             outputs: kernel
                 .outputs
                 .iter()
                 .map(|&node| &entries[usize::from(node)])
-                .map(|e| (last - e.id, e.role))
+                .map(|e| ((last - e.id) as usize, e.role))
                 .collect(),
             others: Vec::new(),
-            successor: 0,
+            has_guard: entries.iter().any(|entry| entry.op == Op::Guard),
         };
         for ((depth, node), record) in (0..).zip(nodes).zip(records.clone().rev()) {
             let Record::Step(step) = record else { return None };
-            let (layout, start) = (step.layout, template.bytes as u32);
+            let (layout, start) = (step.layout, template.bytes);
             template.bytes += usize::from(layout.size);
             let Some(node) = node else {
-                template.others.push((start, depth, layout));
+                template.others.push((Extent { steps: depth, bytes: start }, layout));
                 if layout.op == Op::Guard {
                     return None;
                 }
                 continue;
             };
             for side in 0..layout.op.arity() {
-                match (kernel.operand(node, side), layout.offset_position(side).map(|at| start + at as u32)) {
+                match (kernel.operand(node, side), layout.offset_position(side).map(|at| start + at)) {
                     (Ref::Constant, _) => {
                         let column = kernel.constants.binary_search(&(node as u16)).ok()?;
-                        template.constants[column] = start + layout.constant_position()? as u32;
+                        template.constants[column] = start + layout.constant_position()?;
                     }
                     (Ref::Node(other), at) => {
-                        template.inner.extend(at.map(|at| (at, last - entries[other].id)))
+                        template.inner.extend(at.map(|at| (at, (last - entries[other].id) as usize)))
                     }
-                    (Ref::Input(input), at) if template.inputs[input] == u32::MAX => {
+                    (Ref::Input(input), at) if template.inputs[input] == usize::MAX => {
                         template.inputs[input] = at?
                     }
                     (Ref::Input(input), at) => template.repeats.push((at?, template.inputs[input])),
@@ -102,91 +99,109 @@ impl Template {
         records: &mut Records<'_>,
         states: Slots<'_, u32>,
         grouper: &mut Grouper<'_>,
-    ) -> bool {
-        let (chunk, span) = (*records.rest(), self.codes.len());
-        let (last, floor) = (chunk.end_id as u32 - 1, chunk.floor as u32);
-        let Some(own_states) = states
-            .block(last.into())
-            .get((last as usize % BLOCK + 1).wrapping_sub(span)..=last as usize % BLOCK)
-        else {
-            return false;
-        };
-        if !ends_with(chunk.codes, &self.codes) {
-            return false;
-        }
-        let data = &chunk.data[..self.bytes];
-        let id_at = |at: u32| floor.wrapping_add(u32::from_le_bytes(take(&mut &data[at as usize..])));
-        let state_at = |depth: u32| &own_states[span - 1 - depth as usize];
-        if !(self.repeats.iter().all(|&(again, first)| id_at(again) == id_at(first))
-            && self.inner.iter().all(|&(at, depth)| id_at(at) == last - depth)
-            && self.inputs.iter().all(|&at| id_at(at) <= last - span as u32))
-        {
-            return false;
-        }
+    ) -> Option<()> {
+        let mut turn = Turns::<false>::new(records, states, &self.codes, self.bytes, 1)?;
+        self.keep_fitting(&mut turn, Extent::default())?;
+        turn.take_others(&self.others, states, grouper)?;
+        self.take(&mut turn, Extent::default(), states, grouper)?;
+        turn.skip(records);
+        Some(())
+    }
 
-        // No operation of the group reads the others, so they may go first, and stay done if it fails.
-        for &(at, depth, layout) in &self.others {
-            let slot = state_at(depth);
-            if slot.get() != 0 && !grouper.is_link(slot.get()) {
-                return false;
-            }
-            grouper.visit(
-                &layout.read(&data[at as usize..], (last - depth).into(), chunk.floor),
-                slot.take(),
-                states,
-            );
+    /// Keeps the turns whose operands, from `at` on, are wired as this template's.
+    #[inline(always)]
+    pub fn keep_fitting<const MANY: bool>(&self, turns: &mut Turns<'_, MANY>, at: Extent) -> Option<()> {
+        let operand = |turns: &Turns<'_, MANY>, turn, position| turns.operand(turn, at.bytes + position);
+        for &(again, first) in &self.repeats {
+            turns.keep_while(|turns, turn| operand(turns, turn, again) == operand(turns, turn, first))?;
         }
+        for &(position, depth) in &self.inner {
+            turns.keep_while(|turns, turn| {
+                operand(turns, turn, position) == turns.id(turn, at.steps + depth)
+            })?;
+        }
+        for &position in &self.inputs {
+            turns.keep_while(|turns, turn| {
+                let id = operand(turns, turn, position);
+                id <= turns.id(turn, at.steps + self.codes.len()) && turns.is_in_no_other(turn, id)
+            })?;
+        }
+        Some(())
+    }
 
+    /// Makes a lane of the group at `at` in each turn, and keeps the turns for which that succeeded. The group's
+    /// users have all been visited.
+    #[inline(always)]
+    pub fn take<const MANY: bool>(
+        &self,
+        turns: &mut Turns<'_, MANY>,
+        at: Extent,
+        states: Slots<'_, u32>,
+        grouper: &mut Grouper<'_>,
+    ) -> Option<()> {
+        let (span, ends) = (self.codes.len(), &grouper.chains.ends);
+        let model = turns.states(0, at.steps, span);
+        let state_at = |depth: usize| model[span - 1 - depth].get();
         let height = self
             .outputs
             .first()
-            .map_or(grouper.floor, |&(depth, _)| supply(state_at(depth).get(), grouper.floor).0);
-        let is_output = |&(depth, role): &(u32, Role)| {
-            let state = state_at(depth).get();
-            (1..GROUP).contains(&state)
-                && supply(state, grouper.floor) == (height, role)
-                && !grouper.chains.ends.contains(last - depth)
+            .map_or(grouper.floor, |&(depth, _)| supply(state_at(depth), grouper.floor).0);
+        let is_output = |&(depth, role): &(usize, Role)| {
+            (1..GROUP).contains(&state_at(depth)) && supply(state_at(depth), grouper.floor) == (height, role)
         };
-        let used = own_states.iter().map(|state| u32::from(state.get() != 0)).sum::<u32>();
+        let used = model.iter().map(|state| u32::from(state.get() != 0)).sum::<u32>();
         if used as usize != self.outputs.len() || !self.outputs.iter().all(is_output) {
-            return false;
+            return None;
         }
-        let mut slots: SmallVec<[_; 32]> = SmallVec::new();
-        for &at in &self.inputs {
-            let (id, slot) = (id_at(at), states.at(id_at(at).into()));
-            // A near value with no other user belongs in the group.
-            if slot.get() & GROUP != 0 || (slot.get() == 0 && last - id < NEAR + span as u32) {
-                return false;
-            }
-            slots.push((id, slot));
+        if MANY {
+            turns.keep_while(|turns, turn| {
+                let pairs = turns.states(turn, at.steps, span).iter().zip(model);
+                pairs.fold(0, |differences, (own, model)| differences | (own.get() ^ model.get())) == 0
+            })?;
         }
-
+        for &(depth, _) in &self.outputs {
+            turns.keep_while(|turns, turn| !ends.contains(turns.id(turn, at.steps + depth)))?;
+        }
+        // A demand stays if its turn is given up. That does no harm, since the user is real.
         grouper.highest = grouper.highest.max(height);
-        let batch = grouper.batcher.batch_of(self.kernel, height);
-        let plan = &mut grouper.batcher.plan;
-        let constants = self.constants.iter().map(|&at| f64::from_le_bytes(take(&mut &data[at as usize..])));
-        let row = plan.batches[batch].add_lane(slots.len() + self.outputs.len(), constants);
-        let (input_row, output_row) = row.split_at_mut(slots.len());
-        for (entry, &(id, slot)) in input_row.iter_mut().zip(&slots) {
-            *entry = id;
-            slot.set(both_demands(slot.get(), demand(height, false)));
+        for (column, &position) in self.inputs.iter().enumerate() {
+            turns.keep_while(|turns, turn| {
+                let id = turns.operand(turn, at.bytes + position);
+                let slot = states.at_and_below(id.into());
+                if MANY {
+                    turns.prefetch(column * turns.count() + turn);
+                }
+                if slot.get() == demand(height, false) {
+                    return true;
+                }
+                // A near value with no other user belongs in the group.
+                let is_near = turns.id(turn, at.steps) - id < NEAR + span as u32;
+                let is_stored = slot.get() & GROUP == 0 && (slot.get() != 0 || !is_near);
+                if is_stored {
+                    slot.set(both_demands(slot.get(), demand(height, false)));
+                }
+                is_stored
+            })?;
         }
-        for (entry, &(depth, _)) in output_row.iter_mut().zip(&self.outputs) {
-            *entry = last - depth;
-            plan.stored.insert(last - depth);
-            state_at(depth).set(0);
-        }
-        records.skip_back(span, self.bytes);
-        true
-    }
-}
 
-/// Most templates are too short to be worth a call to `memcmp`.
-#[inline(always)]
-fn ends_with(codes: &[u8], end: &[u8]) -> bool {
-    if end.len() > 4 {
-        codes.ends_with(end)
-    } else {
-        codes.len() >= end.len() && codes.iter().rev().zip(end.iter().rev()).all(|(a, b)| a == b)
+        let batch = grouper.batcher.batch_of(self.kernel, height);
+        let (plan, width) = (&mut grouper.batcher.plan, self.inputs.len() + self.outputs.len());
+        let rows = plan.batches[batch].add_lanes(turns.count(), width, |turn, column| {
+            turns.constant(turn, at.bytes + self.constants[column])
+        });
+        for (column, &position) in self.inputs.iter().enumerate() {
+            for turn in 0..turns.count() {
+                rows[turn * width + column] = turns.operand(turn, at.bytes + position);
+            }
+        }
+        for (column, &(depth, _)) in (self.inputs.len()..).zip(&self.outputs) {
+            for turn in 0..turns.count() {
+                let id = turns.id(turn, at.steps + depth);
+                rows[turn * width + column] = id;
+                plan.stored.insert(id);
+                turns.state(turn, at.steps + depth).set(0);
+            }
+        }
+        Some(())
     }
 }

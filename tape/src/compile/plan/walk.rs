@@ -1,7 +1,10 @@
 //! The backward walk that plans a tape: by [`Template`] where one fits, else operation by operation.
 
 use super::Plan;
+use std::rc::Rc;
+
 use super::chains::Chains;
+use super::cycle::Trail;
 use super::group::Grouper;
 use super::state::{GROUP, MAX_HEIGHT};
 use super::template::Template;
@@ -9,7 +12,8 @@ use crate::record::Records;
 use crate::record::bits::Bits;
 use crate::record::code::FIRST_FRAME_CODE;
 use crate::record::store::{Slots, Store};
-use crate::{Error, Result, Tape};
+use crate::record::tape::Backwards;
+use crate::{Error, Result};
 
 /// Templates kept for each code that ends one.
 const TEMPLATES_PER_CODE: usize = 6;
@@ -19,17 +23,26 @@ const LEARNING_INTERVAL: u64 = 5;
 struct Walk<'a> {
     grouper: Grouper<'a>,
     /// By their last code.
-    templates: Vec<Vec<Template>>,
+    templates: Vec<Vec<Known>>,
     /// For each code, the template to try first: the one after the latest match, as loops take turns.
     favourites: [u8; 256],
     misses: u64,
+    trail: Trail,
 }
 
-pub(super) fn plan(tape: &Tape, chains: &Chains, budget: f64) -> Result<Plan> {
-    let grouper = Grouper::new(chains, Plan { stored: Bits::new(tape.end_id), ..Plan::default() });
-    let mut walk = Walk { grouper, templates: Vec::new(), favourites: [0; 256], misses: 0 };
+struct Known {
+    template: Rc<Template>,
+    /// The template for the same code that matched after this one.
+    successor: usize,
+}
+
+pub(super) fn plan(tape: impl Backwards, chains: &Chains, budget: f64) -> Result<Plan> {
+    let end_id = tape.borrow().end_id;
+    let grouper = Grouper::new(chains, Plan { stored: Bits::new(end_id), ..Plan::default() });
+    let mut walk =
+        Walk { grouper, templates: Vec::new(), favourites: [0; 256], misses: 0, trail: Trail::default() };
     walk.templates.resize_with(256, Vec::new);
-    Store::<u32>::new(tape.end_id).walk_back(tape, true, |records, states| {
+    Store::<u32>::new(end_id).walk_back(tape, true, |records, states| {
         if walk.grouper.highest > MAX_HEIGHT || walk.grouper.batcher.overhead > budget {
             return Err(Error::NotCompilable("it is one long chain of dependent steps"));
         }
@@ -47,6 +60,7 @@ impl Walk<'_> {
     fn steps(&mut self, records: &mut Records<'_>, states: Slots<'_, u32>) {
         // Where the one open group began.
         let mut start = None;
+        self.trail.clear();
         while let Some(&code) = records.rest().codes.last().filter(|&&code| code < FIRST_FRAME_CODE) {
             let id = records.end_id() - 1;
             let slot = states.at(id);
@@ -55,6 +69,7 @@ impl Walk<'_> {
                     continue;
                 }
                 start = Some(records.clone());
+                self.trail.clear();
                 self.grouper.latest.1.clear();
             }
             records.steps_back(
@@ -75,11 +90,12 @@ impl Walk<'_> {
         let (templates, favourite) =
             (&mut self.templates[usize::from(code)], &mut self.favourites[usize::from(code)]);
         let previous = usize::from(*favourite);
-        let Some(mut index) = templates.get(previous).map(|template| template.successor) else {
+        let Some(mut index) = templates.get(previous).map(|known| known.successor) else {
             return false;
         };
         for _ in 0..templates.len() {
-            if templates[index].apply(records, states, &mut self.grouper) {
+            if templates[index].template.apply(records, states, &mut self.grouper).is_some() {
+                self.trail.follow(&templates[index].template, records, states, &mut self.grouper);
                 templates[previous].successor = index;
                 *favourite = index as u8;
                 return true;
@@ -104,6 +120,10 @@ impl Walk<'_> {
             return;
         };
         let templates = &mut self.templates[usize::from(template.last_code())];
+        if templates.iter().any(|known| *known.template == template) {
+            return;
+        }
+        let template = Known { template: Rc::new(template), successor: 0 };
         if templates.len() < TEMPLATES_PER_CODE {
             templates.push(template);
         } else {
