@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
+use postcard::ser_flavors::Flavor;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tape::external::{External, Flow, Handle, Operands, Pass, Results};
 
@@ -34,8 +35,8 @@ struct Entries {
     lines: Vec<Line>,
     line_of_communicator: FxHashMap<u64, u32>,
     sites: Vec<Site>,
-    /// Where payloads are encoded.
-    scratch: Vec<u8>,
+    /// The latest record, encoded.
+    payload: Vec<u8>,
     /// By the addresses of the name and the location, which is enough to keep the list short.
     site_numbers: FxHashMap<(usize, usize, bool), u32>,
 }
@@ -94,16 +95,28 @@ fn write<'p>(
     if let Action::Send(message) | Action::Receive(message) = &action {
         ledger.job.mail.correspond_with(call.group.members.at(message.peer));
     }
-    let varying = matches!(&action, Action::Collective { pattern, .. } if pattern.varying);
-    // A number takes at most 10 bytes. A record has fewer than 20, and up to four lists with one for each rank.
-    let room = 10 * (20 + if varying { 4 * call.group.size } else { 0 });
-    if entries.scratch.len() < room {
-        entries.scratch.resize(room, 0);
-    }
     let record = Record { site, communicator, element_bytes, element_vars, action };
-    let payload = postcard::to_slice(&record, &mut entries.scratch);
-    let payload = payload.map_err(|error| Error::new(ErrorKind::Tape, error))?;
-    Ok(Some((ledger.serial, operands.push(handle, payload, results))))
+    entries.payload.clear();
+    postcard::serialize_with_flavor(&record, Appender(&mut entries.payload))
+        .map_err(|error| Error::new(ErrorKind::Tape, error))?;
+    Ok(Some((ledger.serial, operands.push(handle, &entries.payload, results))))
+}
+
+/// Appends byte by byte. Most numbers take one, and postcard's own writers would call `memcpy` for each.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 /// Writes a record, if there is a recording.
