@@ -118,3 +118,19 @@ fn a_sum_may_end_inside_a_loop_body() {
     f.gradient(&[2.0; 1000]).unwrap();
     assert_eq!((f.gradient(&[1.0; 1000]).unwrap(), f.usage().replays), ((25_000.0, vec![90.0; 1000]), 1));
 }
+
+#[test]
+fn a_matrix_times_itself_is_compiled() {
+    const N: usize = 40;
+    let entry = |a: &[Var], i: usize, j: usize| (0..N).map(|k| a[i * N + k] * a[k * N + j]).sum::<Var>();
+    let mut total = compiled(|a| (0..N * N).map(|k| entry(a, k / N, k % N).abs()).sum());
+    for shift in [1, 2] {
+        let a: Vec<f64> = (0..N * N).map(|k| (k * k % 7 + shift) as f64).collect();
+        let slope = |i: usize, j: usize| (0..N).map(|k| a[j * N + k] + a[k * N + i]).sum::<f64>();
+        assert_eq!(
+            total.gradient(&a).unwrap().1,
+            (0..N * N).map(|k| slope(k / N, k % N)).collect::<Vec<_>>()
+        );
+    }
+    assert_eq!(total.usage().replays, 1);
+}

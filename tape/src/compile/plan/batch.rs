@@ -11,6 +11,8 @@ use crate::op::Op;
 
 /// A longer fold is a loop over its terms, and a shorter one a kernel like any other.
 const LONGEST_KERNEL_FOLD: usize = 24;
+/// The kernels kept for each hash.
+const LIKELY_KERNELS: usize = 8;
 
 /// One constant for each lane, stored once while they are all the same.
 #[derive(Default)]
@@ -186,14 +188,15 @@ impl Batcher {
         {
             return index;
         }
-        let kernel = Kernel::of(entries);
+        // So many shapes suggest inputs that coincide in ever new ways, as in a matrix times itself.
+        let kernel = Kernel::of(entries, likely.len() < LIKELY_KERNELS);
         assert!(kernel.matches(entries, &mut self.ids, stored), "a group is an instance of its own kernel");
         let index = *self.kernels.entry(kernel.nodes.clone()).or_insert_with(|| {
             kernels.push(kernel);
             self.latest.push((0, 0));
             kernels.len() as u32 - 1
         });
-        likely.truncate(7);
+        likely.truncate(LIKELY_KERNELS - 1);
         likely.insert(0, index);
         index
     }

@@ -67,17 +67,20 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    pub(super) fn of(entries: &[Entry]) -> Self {
+    /// Unless it `shares_inputs`, each use of a value from outside is an input of its own.
+    pub(super) fn of(entries: &[Entry], shares_inputs: bool) -> Self {
         let mut places: FxHashMap<u32, u16> =
             std::iter::once(0).chain(entries.iter().map(|e| e.id)).zip(0..).collect();
         let mut kernel =
             Kernel { nodes: Vec::new(), readers: Vec::new(), constants: Vec::new(), outputs: Vec::new() };
         for (entry, index) in entries.iter().zip(0..) {
             let operands = [0, 1].map(|side| {
-                let next = places.len() as u16;
-                *places.entry(entry.operands[usize::from(side)]).or_insert_with(|| {
+                let id = entry.operands[usize::from(side)];
+                places.get(&id).copied().unwrap_or_else(|| {
                     kernel.readers.push((index, side));
-                    next
+                    let place = (entries.len() + kernel.readers.len()) as u16;
+                    places.extend(shares_inputs.then_some((id, place)));
+                    place
                 })
             });
             kernel.nodes.push(Node { op: entry.op, role: entry.role, operands });
