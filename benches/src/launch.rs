@@ -7,19 +7,10 @@ use anyhow::{Context, ensure};
 use serde::de::DeserializeOwned;
 
 /// A command that runs `program` on `ranks` MPI processes of this machine, and ends them after `seconds`.
-///
-/// The launcher is `$AMPI_TEST_MPIRUN`, or `mpirun`. Open MPI and MPICH both read `MPIEXEC_TIMEOUT`.
 pub fn mpirun(ranks: usize, seconds: u32, program: impl AsRef<Path>) -> Command {
-    let mut command = Command::new(std::env::var_os("AMPI_TEST_MPIRUN").unwrap_or("mpirun".into()));
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/mpirun"));
     command
         .env("MPIEXEC_TIMEOUT", seconds.to_string())
-        .env("OMPI_ALLOW_RUN_AS_ROOT", "1")
-        .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
-        .env("OMPI_MCA_rmaps_base_oversubscribe", "1")
-        .env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
-        .env("OMPI_MCA_pml", "ob1")
-        .env("OMPI_MCA_btl", "self,vader")
-        .env("UCX_TLS", "self,sm")
         .args(["-n", &ranks.to_string()])
         .arg(program.as_ref());
     command

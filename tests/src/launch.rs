@@ -1,7 +1,7 @@
 //! Runs one piece of test code on threads and, with the feature `mpi`, under a real launcher.
 //!
 //! A test that needs MPI launches its own executable, filtered to itself. In the launched processes
-//! the same test runs again and takes the other branch. `AMPI_TEST_MPIRUN` names the launcher.
+//! the same test runs again and takes the other branch. `scripts/mpirun` is the launcher.
 
 use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
@@ -56,19 +56,12 @@ pub fn is_launched() -> bool {
 /// # Panics
 /// If the launcher cannot be started, or takes too long.
 pub fn mpirun(ranks: usize, environment: &[(&str, &str)]) -> Launch {
-    let mut command = Command::new(std::env::var_os("AMPI_TEST_MPIRUN").unwrap_or("mpirun".into()));
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/mpirun"));
+    // Tests run side by side, and so must share the cores.
     command.arg("-n").arg(ranks.to_string()).arg(std::env::current_exe().unwrap()).envs([
-        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
         ("OMPI_MCA_hwloc_base_binding_policy", "none"),
         ("OMPI_MCA_mpi_yield_when_idle", "1"),
         ("OMPI_MCA_odls_base_sigkill_timeout", "0"),
-        ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-        // Shared memory only.
-        ("OMPI_MCA_pml", "ob1"),
-        ("OMPI_MCA_btl", "self,vader"),
-        ("UCX_TLS", "self,sm"),
     ]);
     // Launchers that start together race to create a shared session folder.
     let folder = tempfile::tempdir().unwrap();
