@@ -91,20 +91,35 @@ impl<'a> Grouper<'a> {
         state & GROUP != 0 && self.groups[(state & !GROUP) as usize].kind == Kind::Fold
     }
 
+    #[inline(always)]
+    fn step(&mut self, Entry { id, operands, op, constant, .. }: Entry, state: u32, states: Slots<'_, u32>) {
+        self.step_in_parts(id, operands, op, constant, state, states);
+    }
+
+    /// A whole entry would be passed through memory, and read back in wider pieces than it was written.
     #[inline(never)]
-    fn step(&mut self, mut entry: Entry, state: u32, states: Slots<'_, u32>) {
+    fn step_in_parts(
+        &mut self,
+        id: u32,
+        [a, b]: [u32; 2],
+        op: Op,
+        constant: f64,
+        state: u32,
+        states: Slots<'_, u32>,
+    ) {
         // The operation holds a pointer to its group until its operands have theirs.
-        let mut own;
-        (own, entry.role) = self.group_for(state, entry.id, entry.op);
-        let group = &mut self.groups[own as usize];
+        let (mut own, role) = self.group_for(state, id, op);
+        let (group, entry) =
+            (&mut self.groups[own as usize], Entry { id, operands: [a, b], op, role, constant });
         if group.kind == Kind::Fold {
             return self.add_link(entry, own, states);
         }
         group.entries.push(entry);
-        for id in entry.operands {
-            if id != 0 {
-                own = self.use_operand(own, id, entry.id, states);
-            }
+        if a != 0 {
+            own = self.use_operand(own, a, id, states);
+        }
+        if b != 0 {
+            own = self.use_operand(own, b, id, states);
         }
         self.release(own);
     }

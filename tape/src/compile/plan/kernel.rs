@@ -132,8 +132,8 @@ impl Kernel {
             id
         }));
         for (node, entry) in self.nodes.iter().zip(entries) {
-            let operands = node.operands.map(|place| ids[usize::from(place)]);
-            same &= (node.op == entry.op) & (node.role == entry.role) & (operands == entry.operands);
+            let is_wired = |side: usize| ids[usize::from(node.operands[side])] == entry.operands[side];
+            same &= (node.op == entry.op) & (node.role == entry.role) & is_wired(0) & is_wired(1);
         }
         same
     }

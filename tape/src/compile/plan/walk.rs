@@ -10,6 +10,7 @@ use super::state::{GROUP, MAX_HEIGHT};
 use super::template::Template;
 use crate::record::Records;
 use crate::record::bits::Bits;
+use crate::record::block::BLOCK;
 use crate::record::code::FIRST_FRAME_CODE;
 use crate::record::store::{Slots, Store};
 use crate::record::tape::Backwards;
@@ -72,10 +73,17 @@ impl Walk<'_> {
                 self.trail.clear();
                 self.grouper.latest.1.clear();
             }
-            records.steps_back(
-                id,
+            // On to where a template could begin.
+            records.zip_back::<true, _>(
+                &states.block(id)[..=id as usize % BLOCK],
                 #[inline(always)]
-                |step| self.grouper.visit(&step, slot.take(), states),
+                |step, slot| {
+                    let goes_on = self.grouper.open > 0 || slot.get() & GROUP != 0 || step.id == id;
+                    if goes_on {
+                        self.grouper.visit(&step, slot.take(), states);
+                    }
+                    goes_on
+                },
             );
             if self.grouper.open == 0
                 && let Some(start) = start.take()
