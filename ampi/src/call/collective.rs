@@ -133,15 +133,18 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Transfer<'s, 'r, '_, T> {
         let direct = receive.is_some();
         let displaced = pattern.send.is_displaced() || pattern.receive.is_displaced();
         let wire = displaced.then(|| Transfer::<T>::on_the_wire(pattern, send.is_some(), direct));
-        let (mut staged, mut results) = (Buffer::default(), None);
+        let (mut staged, mut operands) = (Buffer::default(), None);
         if send.is_none() {
-            let operands;
-            (staged, operands) = call.stage_blocks(&self.send, &pattern.send);
-            if T::VARS > 0 {
-                results =
-                    record::push_collective::<T>(&call, operands, pattern, Phase::Whole)?.map(|it| it.1);
-            }
+            let (buffer, packed) = call.stage_blocks(&self.send, &pattern.send);
+            (staged, operands) = (buffer, (T::VARS > 0).then_some(packed));
         }
+        let record = |operands: Option<Operands>| match operands {
+            Some(operands) => record::push_collective::<T>(&call, operands, pattern, Phase::Whole),
+            None => Ok(None),
+        };
+        // A rank that only sends records afterwards, while its numbers are on their way.
+        let only_sends = matches!(pattern.receive, Blocks::Unused);
+        let results = record(operands.take_if(|_| !only_sends))?.map(|it| it.1);
         if pattern.collective == Collective::Barrier {
             record::barrier(&call)?;
         }
@@ -149,6 +152,7 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Transfer<'s, 'r, '_, T> {
         let (route, op) =
             (call.collective_route::<T>(), Op::Collective(wire.as_ref().unwrap_or(pattern), self.reduction));
         transport.run(route, op, send.unwrap_or(staged.bytes()), receive.unwrap_or(room.bytes_mut()))?;
+        record(operands)?;
         if !direct {
             unpack(&mut self.receive, pattern.receive.stretches(call.group.size), room.bytes(), results);
         }
