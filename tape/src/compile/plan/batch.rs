@@ -164,7 +164,11 @@ impl Batcher {
             let constants =
                 self.plan.kernels[kernel].constants.iter().map(|_| Constants::default()).collect();
             self.overhead += self.plan.kernels[kernel].overhead();
-            self.plan.batches.push(Batch { height, kernel, lanes: 0, rows: List::default(), constants });
+            // The steps of a time loop give batches of one size.
+            let (latest_height, latest) = self.latest[kernel];
+            let rows =
+                List::with_capacity(if latest_height > 0 { self.plan.batches[latest].rows.len() } else { 0 });
+            self.plan.batches.push(Batch { height, kernel, lanes: 0, rows, constants });
             self.plan.batches.len() - 1
         });
         self.latest[kernel] = (height, batch);

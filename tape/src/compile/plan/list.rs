@@ -17,6 +17,10 @@ pub(crate) struct List<T> {
 }
 
 impl<T: Pod> List<T> {
+    pub fn with_capacity(count: usize) -> Self {
+        List { buffer: Buffer::zeroed(count * size_of::<T>()), bytes: 0, items: PhantomData }
+    }
+
     /// Appends `count` items, for the caller to set.
     #[inline(always)]
     pub fn grow(&mut self, count: usize) -> &mut [T] {

@@ -121,6 +121,10 @@ impl Template {
             })?;
         }
         for &position in &self.inputs {
+            // Most inputs come from before all the turns, which is quicker to see.
+            if MANY && turns.operands(at.bytes + position).max() <= Some(turns.id(turns.count(), 0)) {
+                continue;
+            }
             turns.keep_while(|turns, turn| {
                 let id = operand(turns, turn, position);
                 id <= turns.id(turn, at.steps + self.codes.len()) && turns.is_in_no_other(turn, id)
@@ -140,7 +144,7 @@ impl Template {
         grouper: &mut Grouper<'_>,
     ) -> Option<()> {
         let (span, ends) = (self.codes.len(), &grouper.chains.ends);
-        let model = turns.states(0, at.steps, span);
+        let model = turns.last_states(at.steps, span);
         let state_at = |depth: usize| model[span - 1 - depth].get();
         let height = self
             .outputs
@@ -153,12 +157,7 @@ impl Template {
         if used as usize != self.outputs.len() || !self.outputs.iter().all(is_output) {
             return None;
         }
-        if MANY {
-            turns.keep_while(|turns, turn| {
-                let pairs = turns.states(turn, at.steps, span).iter().zip(model);
-                pairs.fold(0, |differences, (own, model)| differences | (own.get() ^ model.get())) == 0
-            })?;
-        }
+        turns.keep_equal_states();
         for &(depth, _) in &self.outputs {
             turns.keep_while(|turns, turn| !ends.contains(turns.id(turn, at.steps + depth)))?;
         }
@@ -190,8 +189,8 @@ impl Template {
             turns.constant(turn, at.bytes + self.constants[column])
         });
         for (column, &position) in self.inputs.iter().enumerate() {
-            for turn in 0..turns.count() {
-                rows[turn * width + column] = turns.operand(turn, at.bytes + position);
+            for (turn, id) in turns.operands(at.bytes + position).enumerate() {
+                rows[turn * width + column] = id;
             }
         }
         for (column, &(depth, _)) in (self.inputs.len()..).zip(&self.outputs) {

@@ -90,11 +90,20 @@ impl<'a, const MANY: bool> Turns<'a, MANY> {
         !MANY || id > self.id(turn + 1, 0) || id <= self.id(self.count, 0)
     }
 
-    /// The states of `steps` ids, the last of which is at `depth`.
+    /// The states of `steps` ids of the last turn, the last of which is at `depth`.
     #[inline(always)]
-    pub fn states(&self, turn: usize, depth: usize, steps: usize) -> &'a [Cell<u32>] {
-        let end = self.states.len() - (turn * self.each.steps + depth);
+    pub fn last_states(&self, depth: usize, steps: usize) -> &'a [Cell<u32>] {
+        let end = self.states.len() - depth;
         &self.states[end - steps..end]
+    }
+
+    /// Gives up the turns from the first whose states are not those of the last turn.
+    #[inline(always)]
+    pub fn keep_equal_states(&mut self) {
+        if MANY {
+            let all = self.last_states(0, self.count * self.each.steps);
+            self.count = 1 + equal_ends(&all[..all.len() - self.each.steps], all) / self.each.steps;
+        }
     }
 
     #[inline(always)]
@@ -115,6 +124,13 @@ impl<'a, const MANY: bool> Turns<'a, MANY> {
     #[inline(always)]
     pub fn operand(&self, turn: usize, position: usize) -> u32 {
         self.floor.wrapping_add(u32::from_le_bytes(self.read(turn, position)))
+    }
+
+    /// The operand at `position` of each turn.
+    #[inline(always)]
+    pub fn operands(&self, position: usize) -> impl Iterator<Item = u32> + use<'a, MANY> {
+        let turns = *self;
+        (0..self.count()).map(move |turn| turns.operand(turn, position))
     }
 
     #[inline(always)]
@@ -167,11 +183,11 @@ impl<'a, const MANY: bool> Turns<'a, MANY> {
     }
 }
 
-/// How many of the last bytes are equal.
+/// How many of the last items are equal.
 #[inline(always)]
-fn equal_ends(a: &[u8], b: &[u8]) -> usize {
+fn equal_ends<T: PartialEq>(a: &[T], b: &[T]) -> usize {
     let groups = a.as_rchunks::<16>().1.iter().rev().zip(b.as_rchunks::<16>().1.iter().rev());
-    let done = 16 * groups.take_while(|(a, b)| a == b).count();
+    let done = 16 * groups.take_while(|(a, b)| (0..16).fold(true, |all, k| all & (a[k] == b[k]))).count();
     let rest = a[..a.len() - done].iter().rev().zip(b[..b.len() - done].iter().rev());
     done + rest.take_while(|(a, b)| a == b).count()
 }
