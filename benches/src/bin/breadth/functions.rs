@@ -88,3 +88,30 @@ impl Function for MostlyPassive {
         total
     }
 }
+
+/// Implicit diffusion on a square, along rows and columns in turn. Each line is a recurrence, and the lines
+/// that can run side by side lie far apart in memory.
+pub struct Tridiagonal;
+
+impl Function for Tridiagonal {
+    fn evaluate<T: Real>(&self, x: &[T]) -> T {
+        let (n, mut u) = (x.len().isqrt(), x.to_vec());
+        let mut upper = vec![T::zero(); n];
+        for (along, across) in [(1, n), (n, 1)].into_iter().cycle().take(6) {
+            for line in 0..n {
+                let at = |i: usize| line * across + i * along;
+                let (mut above, mut right) = (T::zero(), T::zero());
+                for (i, upper) in upper.iter_mut().enumerate() {
+                    let k = x[at(i)];
+                    let pivot = (k * 2.0 + 1.0 + k * above).recip();
+                    (above, right) = (-k * pivot, (u[at(i)] + k * right) * pivot);
+                    (*upper, u[at(i)]) = (above, right);
+                }
+                for i in (1..n).rev() {
+                    u[at(i - 1)] = u[at(i - 1)] - upper[i - 1] * u[at(i)];
+                }
+            }
+        }
+        u.iter().map(|&v| v * v).sum()
+    }
+}

@@ -6,7 +6,7 @@ mod serial;
 
 use ampi::Threads;
 use clap::Parser;
-use functions::{Branches, MostlyPassive, Recurrence, Sparse, Tiny, Transcendental};
+use functions::{Branches, MostlyPassive, Recurrence, Sparse, Tiny, Transcendental, Tridiagonal};
 use serial::Table;
 
 /// Times the kinds of code that the four workloads do not cover, with answers checked.
@@ -32,6 +32,7 @@ fn main() -> anyhow::Result<()> {
         table.row("serial recurrence", 100, 8, &Recurrence { length: 10_000 * scale })?;
         table.row("branches that change", 5000 * scale, 24, &Branches)?;
         table.row("random sparse matrix", 2000 * scale, 8, &Sparse::random(2000 * scale))?;
+        table.row("tridiagonal solves", 900 * scale, 8, &Tridiagonal)?;
         table.row("mostly passive", 100, 8, &MostlyPassive { points: 1000 * scale })
     })?;
     if "growth".contains(&options.filter) {

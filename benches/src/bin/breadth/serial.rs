@@ -79,15 +79,16 @@ impl<'a> Table<'a> {
                 "tape / compiled",
                 "ops",
                 "compilations",
+                "compiling, ns an op",
             ];
             heading(["µs a call"], columns);
         }
         let ([plain, tape, replay], usage) = (best, compiled.usage());
         let figures = [plain, tape, replay, first_ms * 1e3, tape / replay].map(figure);
-        row(
-            [name],
-            figures.into_iter().chain([usage.ops, usage.compilations].map(|count| count.to_string())),
-        );
+        let counts = [usage.ops, usage.compilations].map(|count| count.to_string());
+        let compiling = usage.compile_time.as_secs_f64() * 1e9 / (usage.ops * usage.compilations) as f64;
+        let compiling = if usage.compilations > 0 { figure(compiling) } else { String::new() };
+        row([name], figures.into_iter().chain(counts).chain([compiling]));
         Ok(())
     }
 }
