@@ -42,8 +42,8 @@ struct Cursor {
 #[repr(C, align(64))]
 struct Current {
     cursor: Cursor,
-    /// The latest codes, each at the id before its own. They wait here as words because a processor that
-    /// corrects cache errors by the word reads before it stores a byte, which takes a quarter of an operation.
+    /// The latest codes, each at the id before its own. They wait here as words, because single bytes stored
+    /// between the other stores are slow: on Zen 3, 0.6 ns more an operation.
     codes: [Cell<u32>; WAITING as usize],
 }
 
