@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::Mutex;
 
 use ampi::prelude::*;
 use ampi::tape::external::{External, Flow, Handle, Operands};
@@ -16,6 +17,9 @@ fn exchange(world: &Comm, x: &[Var]) -> Result<Var> {
 }
 
 fn resident_bytes() -> usize {
+    // While one thread's first call sets the crate up, another's would report 0.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock().unwrap();
     memory_stats::memory_stats().expect("the system reports memory").physical_mem
 }
 
