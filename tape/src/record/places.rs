@@ -49,9 +49,9 @@ impl Places {
         self.lasting.as_ref().is_none_or(|lasting| lasting.contains(id))
     }
 
-    /// The blocks of a chunk's own values.
+    /// The blocks of a chunk's own values, and of the one before them, with which a sweep enters it.
     pub fn blocks_of(&self, chunk: &Chunk<'_>) -> Range<usize> {
-        self.at(chunk.first_id) as usize / BLOCK..self.at(chunk.end_id) as usize / BLOCK + 1
+        self.at(chunk.first_id - 1) as usize / BLOCK..self.at(chunk.end_id) as usize / BLOCK + 1
     }
 
     fn find_expiries(&self, tape: &Tape) -> Result<Vec<(usize, usize)>> {
