@@ -140,8 +140,8 @@ fn compile_if_faster<T: Team + ?Sized>(
             other => other.map(Some),
         }
     }
-    // The allowance keeps a member with little work from deciding for the others.
     let ops = tape.op_count() as f64;
+    // The allowance keeps a member with little work from deciding for the others.
     let budget = if always { f64::INFINITY } else { ops + 1e6 };
     let plan = if opaque::follows_a_guard(&tape)? { None } else { unless_refused(Plan::new(tape, budget))? };
     let mut costs = [plan.as_ref().map_or(f64::INFINITY, Plan::cost), ops];

@@ -154,18 +154,18 @@ impl<'a> Records<'a> {
         items: &[T],
         mut visit: impl FnMut(Step, &T) -> bool,
     ) {
-        let Chunk { codes, data, end_id, floor, .. } = self.0;
+        let Chunk { codes, mut data, end_id, floor, .. } = self.0;
         let most = items.len().min(codes.len());
         let (codes, items) = (&codes[codes.len() - most..], &items[items.len() - most..]);
-        let (mut left, mut data) = (most, data.iter());
+        let mut left = most;
         while let Some(index) = left.checked_sub(1) {
             let code = codes[index];
             dispatch!(code, ALL, |layout| {
-                let own = &data.as_slice()[..layout.size.into()];
+                let (own, rest) = data.split_at(layout.size.into());
                 if !visit(layout.read(own, end_id - (most - index) as u64, floor), &items[index]) {
                     break;
                 }
-                data = data.as_slice()[own.len()..].iter();
+                data = rest;
             } else {
                 break;
             });

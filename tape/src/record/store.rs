@@ -89,6 +89,12 @@ impl<'a, T: Pod> Slots<'a, T> {
         self.0[(id / BLOCK as u64) as usize].get_or_init(|| Block::zeroed(self.0.len() > FEW_BLOCKS))
     }
 
+    /// The slots of the block that holds `id`, up to its own.
+    #[inline(always)]
+    pub fn up_to(self, id: u64) -> &'a [Cell<T>] {
+        &self.block(id)[..=id as usize % BLOCK]
+    }
+
     /// The bytes from the slot of `id` to one that a backward walk will soon reach, to be prefetched: uses
     /// of values that lie a little way back would otherwise each wait for main memory.
     pub fn distance_ahead(self, id: u64) -> usize {

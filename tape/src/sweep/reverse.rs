@@ -7,7 +7,7 @@ use multiversion::multiversion;
 use super::numbers::{Numbers, Swept, WIDE, add};
 use super::rule::Pull;
 use crate::external::{Flow, Pass, Port, within_pass};
-use crate::record::block::{BLOCK, prefetch};
+use crate::record::block::prefetch;
 use crate::record::code::Source;
 use crate::record::store::Store;
 use crate::record::{Frame, FrameKind, Records};
@@ -59,11 +59,11 @@ fn pull_steps<const W: usize, const KEEP: bool, const ALL: bool, P: Pull<W>>(
     rule: P,
 ) {
     let last = records.end_id() - 1;
-    let (block, ahead) = (slots.block(last), slots.distance_ahead(last));
+    let (block, ahead) = (slots.up_to(last), slots.distance_ahead(last));
     // What the latest step owes the one before it stays in a register.
     let (mut carry, mut missing) = ([0.0; W], last);
     records.zip_back::<ALL, _>(
-        &block[..=last as usize % BLOCK],
+        block,
         #[inline(always)]
         |step, slot| {
             let mut places = [None; 2];

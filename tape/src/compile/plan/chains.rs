@@ -7,7 +7,6 @@ use super::NEAR;
 use crate::op::Op;
 use crate::record::FrameKind;
 use crate::record::bits::Bits;
-use crate::record::block::BLOCK;
 use crate::record::code::Source;
 use crate::record::store::Store;
 use crate::{Result, Tape};
@@ -78,11 +77,11 @@ pub(super) fn find(tape: &Tape) -> Result<Chains> {
             }
             return Ok(());
         }
-        let last = records.end_id() - 1;
+        let own = states.up_to(records.end_id() - 1);
         // The state that the latest step gives the one before it.
         let mut carry = UNUSED;
         records.zip_back::<true, _>(
-            &states.block(last)[..=last as usize % BLOCK],
+            own,
             #[inline(always)]
             |step, slot| {
                 let (id, stored, carried) = (step.id as u32, slot.take(), std::mem::take(&mut carry));

@@ -161,8 +161,8 @@ impl Template {
         for &(depth, _) in &self.outputs {
             turns.keep_while(|turns, turn| !ends.contains(turns.id(turn, at.steps + depth)))?;
         }
-        // A demand stays if its turn is given up. That does no harm, since the user is real.
         grouper.highest = grouper.highest.max(height);
+        // A demand stays if its turn is given up. That does no harm, since the user is real.
         for (column, &position) in self.inputs.iter().enumerate() {
             turns.keep_while(|turns, turn| {
                 let id = turns.operand(turn, at.bytes + position);

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::group::Grouper;
 use crate::record::Records;
-use crate::record::block::{BLOCK, prefetch};
+use crate::record::block::prefetch;
 use crate::record::code::Layout;
 use crate::record::store::Slots;
 
@@ -45,7 +45,7 @@ impl<'a, const MANY: bool> Turns<'a, MANY> {
     ) -> Option<Self> {
         let (chunk, steps) = (records.rest(), codes.len());
         let last = chunk.end_id as u32 - 1;
-        let states = &states.block(last.into())[..=last as usize % BLOCK];
+        let states = states.up_to(last.into());
         let own = &chunk.codes[chunk.codes.len().saturating_sub(states.len())..];
         // All further turns are compared at once, each with the one after it.
         let repeated = || {

@@ -1,8 +1,8 @@
 //! The backward walk that plans a tape: by [`Template`] where one fits, else operation by operation.
 
-use super::Plan;
 use std::rc::Rc;
 
+use super::Plan;
 use super::chains::Chains;
 use super::cycle::Trail;
 use super::group::Grouper;
@@ -10,7 +10,6 @@ use super::state::{GROUP, MAX_HEIGHT};
 use super::template::Template;
 use crate::record::Records;
 use crate::record::bits::Bits;
-use crate::record::block::BLOCK;
 use crate::record::code::FIRST_FRAME_CODE;
 use crate::record::store::{Slots, Store};
 use crate::record::tape::Backwards;
@@ -75,7 +74,7 @@ impl Walk<'_> {
             }
             // On to where a template could begin.
             records.zip_back::<true, _>(
-                &states.block(id)[..=id as usize % BLOCK],
+                states.up_to(id),
                 #[inline(always)]
                 |step, slot| {
                     let goes_on = self.grouper.open > 0 || slot.get() & GROUP != 0 || step.id == id;
