@@ -11,6 +11,7 @@ mod topology;
 mod window;
 
 use std::fmt;
+use std::panic::RefUnwindSafe;
 use std::rc::Rc;
 
 pub use messages::{ANY_SOURCE, ANY_TAG, Matched, Source, Status, Tag};
@@ -39,6 +40,9 @@ pub struct Comm<M = Blocking> {
     pub(crate) group: Rc<Group>,
     mode: M,
 }
+
+// A panic on a rank ends its job, and a request that it leaves open is reported.
+impl<M> RefUnwindSafe for Comm<M> {}
 
 impl Comm {
     pub(crate) fn new(group: Rc<Group>) -> Self {

@@ -3,21 +3,29 @@
 use std::fmt::{Debug, Display, LowerExp};
 use std::iter::{Product, Sum};
 use std::ops::{Add, Div, Mul, Sub};
+use std::panic::RefUnwindSafe;
 
-use num_traits::{Float, FloatConst, FromPrimitive, NumAssign, NumAssignOps, NumOps};
+use num_traits::{Float, FloatConst, FromPrimitive, NumAssign, NumAssignOps, NumOps, Pow};
 
 use super::Var;
 use crate::op::Op;
 
 /// `f64` or [`Var`]: a function generic over this runs plain, or with derivatives.
 ///
-/// `f64`s mix in on either side of an operator, and on the right of a comparison.
+/// `f64`s mix in on either side of an operator or a comparison. The methods of `Float` take only `Self`,
+/// so for `powf`, `max` and `min` with an `f64`, write `pow`, [`at_least`](Self::at_least) and
+/// [`at_most`](Self::at_most).
 ///
 /// ```
 /// fn ramp<T: tape::Real>(x: T) -> T {
 ///     x.select(0.5 * x * x, T::constant(0.0)) + 1.0
 /// }
 /// assert_eq!(ramp(2.0), 3.0);
+///
+/// fn pressure<T: tape::Real>(density: T) -> T {
+///     if 1e-7 < density { density.pow(1.5).at_most(100.0) } else { T::zero() }
+/// }
+/// assert_eq!(pressure(4.0), 8.0);
 /// ```
 pub trait Real:
     Float
@@ -27,6 +35,8 @@ pub trait Real:
     + NumOps<f64>
     + NumAssignOps<f64>
     + PartialOrd<f64>
+    + Pow<f64, Output = Self>
+    + Pow<Self, Output = Self>
     + Sum
     + for<'a> Sum<&'a Self>
     + Product
@@ -37,6 +47,7 @@ pub trait Real:
     + LowerExp
     + Send
     + Sync
+    + RefUnwindSafe
     + 'static
     + sealed::Implies<f64, Is: sealed::Left<Self, Self> + sealed::Left<f64, f64>>
 {
@@ -50,6 +61,20 @@ pub trait Real:
     /// The same number with derivative zero. A replay recomputes it.
     #[must_use]
     fn stop_gradient(self) -> Self;
+
+    /// `max` with a constant. A tie keeps the derivative, and a NaN gives `low`.
+    #[must_use]
+    #[inline(always)]
+    fn at_least(self, low: f64) -> Self {
+        self.max(Self::constant(low))
+    }
+
+    /// `min` with a constant. A tie keeps the derivative, and a NaN gives `high`.
+    #[must_use]
+    #[inline(always)]
+    fn at_most(self, high: f64) -> Self {
+        self.min(Self::constant(high))
+    }
 
     /// `positive` if `self > 0`, else `otherwise`. Unlike an `if`, this needs no guard.
     #[must_use]
@@ -71,11 +96,24 @@ mod sealed {
     }
 
     pub trait Left<R, O>:
-        Add<R, Output = O> + Sub<R, Output = O> + Mul<R, Output = O> + Div<R, Output = O>
+        Add<R, Output = O> + Sub<R, Output = O> + Mul<R, Output = O> + Div<R, Output = O> + PartialOrd<R>
     {
     }
     impl Left<f64, f64> for f64 {}
     impl Left<super::Var, super::Var> for f64 {}
+}
+
+impl Var {
+    /// `powf` with an `f64` or a `Var` as the exponent, or `powi` with an integer.
+    // Importing `Pow` instead would hide the integers' own `pow` behind a reference.
+    #[must_use]
+    #[inline]
+    pub fn pow<E>(self, exponent: E) -> Var
+    where
+        Var: Pow<E, Output = Var>,
+    {
+        Pow::pow(self, exponent)
+    }
 }
 
 impl Real for f64 {

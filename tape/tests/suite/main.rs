@@ -2,6 +2,7 @@
 
 mod compiled;
 mod files;
+mod generic;
 mod modes;
 mod random_programs;
 mod recording;

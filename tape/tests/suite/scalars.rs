@@ -1,6 +1,6 @@
 //! `Var` as a number, and derivatives at awkward points.
 
-use num_traits::{Float, NumCast, Pow, ToPrimitive};
+use num_traits::{Float, NumCast, ToPrimitive};
 use tape::{Real, Recording, Var};
 
 use crate::modes::{assert_gradient, close};
