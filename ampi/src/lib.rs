@@ -47,8 +47,9 @@ mod site;
 mod transport;
 
 pub use comm::{
-    ANY_SOURCE, ANY_TAG, Blocking, Cartesian, Comm, Fetch, Matched, Mode, Nonblocking, Persistent, Request,
-    Scoped, Source, Status, Tag, Window, test_all, test_any, test_some, wait_all, wait_any, wait_some,
+    ANY_SOURCE, ANY_TAG, Blocking, Cartesian, Comm, Fetch, Matched, Mode, Nonblocking, OwnedReceive,
+    Persistent, Request, Scoped, Source, Status, Tag, Window, test_all, test_any, test_some, wait_all,
+    wait_any, wait_some,
 };
 pub use data::{
     Element, InPlace, Layout, Max, MaxLoc, Min, MinLoc, Numeric, Product, Real, Reduction, Sum, View, ViewMut,

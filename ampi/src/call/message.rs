@@ -49,9 +49,22 @@ pub(crate) struct Incoming<'r, T> {
     pub claim: Option<Claim>,
 }
 
-impl<T> Incoming<'_, T> {
+impl<T: Element> Incoming<'_, T> {
     fn op(&self) -> Op<'static> {
         self.claim.map_or(Op::Receive(self.filter), Op::Claimed)
+    }
+
+    pub fn party(&self) -> Party {
+        Party { peer: self.filter.from, tag: self.filter.tag, count: self.room }
+    }
+
+    /// Starts the receive, into `lent` memory or else into a buffer that the wait unpacks.
+    pub fn post(&self, call: &Call, lent: Option<Memory>) -> Result<Ticket> {
+        let room = lent.unwrap_or_else(|| call.room_for::<T>(self.room).into());
+        let ticket =
+            call.transport()?.start(call.message_route::<T>(), self.op(), Memory::default(), room)?;
+        record::note::<T>(call, Action::Posted { peer: self.filter.from, tag: self.filter.tag })?;
+        Ok(ticket)
     }
 }
 
@@ -166,8 +179,7 @@ impl<'s, 'r, T: Element> Exchange<'s, 'r, T> {
             tag: Some(address.tag),
             count: *count,
         });
-        let receive = self.receive.as_ref();
-        (send, receive.map(|it| Party { peer: it.filter.from, tag: it.filter.tag, count: it.room }))
+        (send, self.receive.as_ref().map(Incoming::party))
     }
 }
 
@@ -221,10 +233,8 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Exchange<'s, 'r, T> {
         }
         let mut receiving = None;
         if let Some(mut receive) = self.receive {
-            let room = super::lend_mut(loan, &mut receive.view);
-            let room = room.unwrap_or_else(|| call.room_for::<T>(receive.room).into());
-            receiving = Some((transport.start(route, receive.op(), Memory::default(), room)?, receive.view));
-            record::note::<T>(&call, Action::Posted { peer: receive.filter.from, tag: receive.filter.tag })?;
+            let lent = super::lend_mut(loan, &mut receive.view);
+            receiving = Some((receive.post(&call, lent)?, receive.view));
         }
         let tickets = sending.into_iter().chain(receiving.as_ref().map(|(ticket, _)| *ticket));
         let destination = info.send.and_then(|party| party.peer.zip(party.tag));

@@ -4,6 +4,7 @@ mod collectives;
 mod messages;
 mod mode;
 mod neighbours;
+mod owned;
 mod persistent;
 mod reductions;
 mod request;
@@ -16,6 +17,7 @@ use std::rc::Rc;
 
 pub use messages::{ANY_SOURCE, ANY_TAG, Matched, Source, Status, Tag};
 pub use mode::{Blocking, Mode, Nonblocking, Scoped};
+pub use owned::OwnedReceive;
 pub use persistent::Persistent;
 pub use request::{Request, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 pub use topology::Cartesian;

@@ -11,10 +11,7 @@ use crate::call::message::Exchange;
 use crate::call::{Call, Operation};
 use crate::data::Element;
 use crate::error::ensure;
-use crate::record::{self, Action};
 use crate::site::Site;
-use crate::transport::Op;
-use crate::transport::memory::Memory;
 
 #[derive(Clone, Copy, Debug)]
 enum Plan {
@@ -123,9 +120,7 @@ impl<T: Element> Persistent<T> {
             let Some(receive) = exchange.receive else {
                 return Exchange::<T> { send: exchange.send, receive: None }.start(call, None);
             };
-            let (op, room) = (Op::Receive(receive.filter), call.room_for::<T>(receive.room).into());
-            let ticket = call.transport()?.start(call.message_route::<T>(), op, Memory::default(), room)?;
-            record::note::<T>(&call, Action::Posted { peer: receive.filter.from, tag: receive.filter.tag })?;
+            let ticket = receive.post(&call, None)?;
             let buffer = self.buffer.clone();
             call.request::<T>(info, [ticket], move |call| {
                 call.finish_receive(ticket, &mut (&mut *buffer.borrow_mut()).into(), 0)

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::Status;
+use super::{Comm, Status};
 use crate::Result;
 use crate::call::Call;
 use crate::error::ensure;
@@ -74,6 +74,10 @@ impl<'r> Request<'r> {
         }
     }
 
+    pub(super) fn comm(&self) -> Comm {
+        Comm::new(self.group.clone())
+    }
+
     pub(super) fn is_open(&self) -> bool {
         matches!(self.stage, Stage::Open { .. })
     }
@@ -135,7 +139,7 @@ impl fmt::Debug for Request<'_> {
 }
 
 /// Waits for all requests, and gives their statuses in order. Takes [`Request`]s, or mutable
-/// references to them or to [`Persistent`](crate::Persistent) ones.
+/// references to them, to [`OwnedReceive`](crate::OwnedReceive)s or to [`Persistent`](crate::Persistent) ones.
 ///
 /// # Errors
 /// As for [`Request::wait`], as are those of the rest of the family.

@@ -10,6 +10,7 @@ mod forms;
 #[cfg(feature = "mpi")]
 mod interop;
 mod messages;
+mod owned;
 mod profiling;
 mod requests;
 mod saving;
