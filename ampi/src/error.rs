@@ -13,8 +13,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// A bad count, rank, tag, layout or setting. Nothing was sent.
     Argument,
-    /// The ranks disagree: about a message's size or type, a collective, or what to sweep.
+    /// The ranks disagree: about a message's size or type, a collective, or what to sweep. Or a gradient
+    /// fails its check.
     Mismatch,
+    /// A gradient was checked where the objective has a kink. It is right on both sides.
+    Kink,
+    /// A gradient was checked where the objective jumps. It is right on both sides.
+    Jump,
+    /// A gradient was checked where it or the objective is NaN or infinite.
+    NotFinite,
     /// A request was started and never completed.
     OpenRequest,
     /// Every rank is waiting for another. Found on threads only.

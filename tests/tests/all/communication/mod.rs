@@ -1,5 +1,6 @@
 //! Each call, each known trap and each failure, on threads and under `mpirun`.
 
+mod checks;
 mod collectives;
 mod communicators;
 mod diagnostics;
