@@ -31,13 +31,16 @@ pub mod implicit;
 mod op;
 pub mod record;
 mod scalar;
+pub mod state;
 mod sweep;
 
+pub use ampi_macros::TapeState as State;
 pub use compile::Program;
 pub use error::{Error, Result};
 pub use record::recording::{Options, Recording, pause, section};
 pub use record::tape::Tape;
 pub use scalar::{Real, Var};
+pub use state::State;
 pub use sweep::Trace;
 
 /// Returns to the system the memory that this thread keeps warm for its next recording and sweep.

@@ -1,11 +1,12 @@
 //! Time loops and implicit steps that all ranks of a communicator take together.
 
 use tape::Var;
+use tape::state::{Of, State};
 
 use crate::{Comm, Error, Iteration, Result, TimeStep};
 
-/// A loop of equal steps, differentiated from checkpoints.
-pub type TimeLoop = tape::driver::TimeLoop<Error>;
+/// A loop of equal steps, differentiated from checkpoints. `S` and `P` are its state and parameters on `f64`.
+pub type TimeLoop<S = [f64], P = [f64]> = tape::driver::TimeLoop<Error, S, P>;
 /// A linear solve as one record.
 pub type LinearSolve = tape::implicit::LinearSolve<Error>;
 /// A fixed point, differentiated through its last iteration alone.
@@ -14,9 +15,13 @@ pub type FixedPoint = tape::implicit::FixedPoint<Error>;
 impl Comm {
     /// A loop of `steps` steps, whose checkpoints take at most `memory` bytes on this rank. The step may
     /// communicate among these ranks. See [`tape::driver::TimeLoop`].
-    pub fn time_loop<S>(&self, step: S, steps: usize, memory: usize) -> TimeLoop
+    pub fn time_loop<F, S, P>(&self, step: F, steps: usize, memory: usize) -> TimeLoop<S, P>
     where
-        S: TimeStep<f64, Error = Error> + TimeStep<Var, Error = Error> + 'static,
+        F: TimeStep<f64, S, P, Error = Error>
+            + TimeStep<Var, Of<S, Var>, Of<P, Var>, Error = Error>
+            + 'static,
+        S: ?Sized + State,
+        P: ?Sized + State,
     {
         TimeLoop::new(self.driver(), step, steps, memory)
     }

@@ -1,3 +1,20 @@
 //! The macros that `ampi-tape` and `ampi` export, and document.
 //!
 //! Each has two entry points, because its code must name the crate that the user depends on.
+
+mod state;
+
+use proc_macro::TokenStream;
+use quote::quote;
+
+/// Makes a struct the state or the parameters of a time loop. The trait `State` says which fields it may have.
+#[proc_macro_derive(TapeState, attributes(state))]
+pub fn tape_state(input: TokenStream) -> TokenStream {
+    state::derive(input.into(), &quote!(::tape)).into()
+}
+
+/// Makes a struct the state or the parameters of a time loop. The trait `State` says which fields it may have.
+#[proc_macro_derive(AmpiState, attributes(state))]
+pub fn ampi_state(input: TokenStream) -> TokenStream {
+    state::derive(input.into(), &quote!(::ampi::tape)).into()
+}

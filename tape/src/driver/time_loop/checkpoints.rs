@@ -1,7 +1,15 @@
 //! The states that a time loop keeps, and how it gets from them to any other.
 
+use super::online::Online;
 use super::schedule;
 use crate::Result;
+
+/// The state that steps are taken on.
+pub(super) trait Current {
+    fn save(&self, packed: &mut Vec<f64>) -> Result<()>;
+
+    fn restore(&mut self, packed: &[f64]);
+}
 
 #[derive(Default)]
 pub(super) struct Checkpoints {
@@ -19,7 +27,9 @@ impl Checkpoints {
         self.discard_from(0);
         self.idle.retain(|buffer| buffer.len() == state.len());
         self.idle.truncate(slots);
-        self.save(0, state);
+        let mut buffer = self.idle.pop().unwrap_or_default();
+        state.clone_into(&mut buffer);
+        self.saved.push((0, buffer));
     }
 
     pub fn first(&self) -> Option<&[f64]> {
@@ -28,35 +38,112 @@ impl Checkpoints {
 
     /// Sets `state` to what it was before step `target`, and saves on the way what the earlier steps will
     /// need. Targets fall from call to call.
-    pub fn seek(
+    pub fn seek<S: Current>(
         &mut self,
         target: usize,
-        state: &mut [f64],
-        mut step: impl FnMut(usize, &mut [f64]) -> Result<()>,
+        state: &mut S,
+        mut step: impl FnMut(usize, &mut S) -> Result<()>,
     ) -> Result<()> {
         self.discard_from(target + 1);
         let (mut at, latest) =
             self.saved.last().map(|(at, state)| (*at, state)).expect("the first state stays");
-        state.copy_from_slice(latest);
+        state.restore(latest);
         while at < target {
-            let stop = at + schedule::stride(target + 1 - at, self.slots + 1 - self.saved.len());
+            let stop = at + schedule::stride(target + 1 - at, self.slots - self.saved.len() + 1);
             (at..stop).try_for_each(|number| step(number, state))?;
             at = stop;
             if at < target {
-                self.save(at, state);
+                self.saved.push(checkpoint(at, state, self.idle.pop())?);
             }
         }
         Ok(())
     }
 
-    fn save(&mut self, number: usize, state: &[f64]) {
-        let mut buffer = self.idle.pop().unwrap_or_default();
-        state.clone_into(&mut buffer);
-        self.saved.push((number, buffer));
+    /// After a restart, takes each step that `is_due`, and saves on the way. Gives the number of steps.
+    pub fn explore<S: Current>(
+        &mut self,
+        state: &mut S,
+        is_due: impl Fn(usize, &S) -> Result<bool>,
+        mut step: impl FnMut(usize, &mut S) -> Result<()>,
+    ) -> Result<usize> {
+        let mut online = Online::new(self.slots, self.saved.pop().expect("a restart saves the first state"));
+        let mut number = 0;
+        while is_due(number, state)? {
+            if number > 0 {
+                online.offer(|old| {
+                    checkpoint(number, state, old.map(|old| old.1).or_else(|| self.idle.pop()))
+                })?;
+            }
+            step(number, state)?;
+            number += 1;
+        }
+        self.saved.extend(online.finish());
+        self.saved.sort_unstable_by_key(|&(number, _)| number);
+        Ok(number)
     }
 
     fn discard_from(&mut self, number: usize) {
         let keep = self.saved.partition_point(|&(saved, _)| saved < number);
         self.idle.extend(self.saved.drain(keep..).map(|(_, buffer)| buffer));
+    }
+}
+
+fn checkpoint(number: usize, state: &impl Current, buffer: Option<Vec<f64>>) -> Result<(usize, Vec<f64>)> {
+    let mut buffer = buffer.unwrap_or_default();
+    state.save(&mut buffer)?;
+    Ok((number, buffer))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Checkpoints, Current, Result};
+
+    /// The number of steps taken.
+    impl Current for usize {
+        fn save(&self, packed: &mut Vec<f64>) -> Result<()> {
+            *packed = vec![*self as f64];
+            Ok(())
+        }
+
+        fn restore(&mut self, packed: &[f64]) {
+            *self = packed[0] as usize;
+        }
+    }
+
+    /// How many steps are taken to go forwards and then visit every state in reverse.
+    fn cost(steps: usize, slots: usize, online: bool) -> Result<usize> {
+        let (mut checkpoints, mut state, mut taken) = (Checkpoints::default(), 0, 0);
+        let mut step = |number, state: &mut usize| {
+            assert_eq!(number, *state);
+            (*state, taken) = (number + 1, taken + 1);
+            Ok(())
+        };
+        checkpoints.restart(slots, &[0.0]);
+        if online {
+            assert_eq!(checkpoints.explore(&mut state, |number, _| Ok(number < steps), &mut step)?, steps);
+        }
+        for target in (0..steps).rev() {
+            checkpoints.seek(target, &mut state, &mut step)?;
+            assert_eq!(state, target);
+            assert!(checkpoints.saved.len() + checkpoints.idle.len() <= slots);
+        }
+        Ok(taken + usize::from(!online))
+    }
+
+    #[test]
+    fn an_unknown_count_costs_less_than_one_more_pass() -> Result<()> {
+        for slots in [2, 3, 5, 10, 48] {
+            let (mut online, mut fewest) = (0, 0);
+            for steps in (1..400).chain((400..3000).step_by(29)) {
+                let (found, best) = (cost(steps, slots, true)?, cost(steps, slots, false)?);
+                assert!(
+                    (best..best + steps).contains(&found),
+                    "{steps} steps, {slots} slots: {found}, {best}"
+                );
+                (online, fewest) = (online + found, fewest + best);
+            }
+            assert!(online * 5 < fewest * 6, "{slots} slots: {online} steps in all, against {fewest}");
+        }
+        Ok(())
     }
 }

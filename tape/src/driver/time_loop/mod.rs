@@ -4,23 +4,33 @@
 //! `Var`, and then mostly as a compiled replay.
 
 mod checkpoints;
+mod march;
+mod online;
 mod passes;
+mod repeat;
+mod run;
 mod schedule;
 
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use passes::Loop;
+use run::{Forms, Loop, Run};
 
 use super::opaque::Caller;
 use super::{Team, Usage, team};
+use crate::state::{self, Form, Of, On, State};
 use crate::{Error, Options, Real, Var};
 
-/// One step of a simulation. Implement it for every `T: Real`.
+/// How many forms a loop knows again, and so can replay a compiled step for.
+const RECENT_FORMS: usize = 4;
+
+/// One step of a simulation. Implement it for every `T: Real`. The state `S` and the parameters `P` are
+/// slices, or structs that derive [`State`].
 ///
 /// Steps are repeated, out of order, and replayed without being called. So what one does must depend only on
 /// the state and the [`Moment`], and the messages that it starts must end within it.
-pub trait TimeStep<T> {
+pub trait TimeStep<T, S: ?Sized = [T], P: ?Sized = [T]> {
     /// What it fails with.
     type Error;
 
@@ -28,34 +38,44 @@ pub trait TimeStep<T> {
     ///
     /// # Errors
     /// Any error ends the loop.
-    fn step(&self, state: &mut [T], moment: &Moment<'_, T>) -> Result<T, Self::Error>;
+    fn step(&self, state: &mut S, moment: &Moment<'_, T, P>) -> Result<T, Self::Error>;
 }
 
 /// What a step knows beside the state. All of it is input to the compiled step, so none goes stale.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Moment<'a, T> {
+pub struct Moment<'a, T, P: ?Sized = [T]> {
     /// The same at every step, and differentiated.
-    pub parameters: &'a [T],
+    pub parameters: &'a P,
     /// What [`TimeLoop::data`] gives for this step.
     pub data: &'a [T],
     /// The step's number, from 0. A branch on it records the step again when it goes the other way.
     pub number: T,
 }
 
-impl<T: Real> Moment<'_, T> {
+impl<T: Real, P: ?Sized> Moment<'_, T, P> {
     /// The step's number as an integer. A step that calls this is recorded every time and cannot be
     /// replayed, so look tables up in [`TimeLoop::data`] instead.
     pub fn index(&self) -> usize {
         self.number.value() as usize
     }
+
+    /// The step's number modulo `period`. Only that remainder is guarded, so steps of one phase can share
+    /// their compiled code.
+    ///
+    /// # Panics
+    /// If `period` is zero.
+    pub fn phase(&self, period: usize) -> usize {
+        assert!(period > 0, "the period of a phase cannot be zero");
+        (self.number % period as f64).value() as usize
+    }
 }
 
 /// What a time loop ends with.
 #[derive(Clone, Debug)]
-pub struct Outcome<T> {
-    /// The state after the last step.
-    pub state: Vec<T>,
+pub struct Outcome<T, S = Vec<T>> {
+    /// The state after the last step. Its work arrays hold NaN.
+    pub state: S,
     /// The sum of the terms that this member's steps returned.
     pub sum: T,
 }
@@ -68,11 +88,12 @@ pub struct Progress {
     pub reverse: bool,
     /// The steps done in this pass, not counting those repeated from checkpoints.
     pub done: usize,
-    /// The steps in a pass.
+    /// The steps in a pass; until a stopping rule has held, the most that there may be.
     pub steps: usize,
 }
 
-/// A loop of equal steps, differentiated from checkpoints. It fails with `E`.
+/// A loop of equal steps, differentiated from checkpoints. It fails with `E`. `S` and `P` are its
+/// state and parameters on `f64`.
 ///
 /// Make it once and [`run`](Self::run) it in each gradient: it keeps its compiled step.
 ///
@@ -101,63 +122,83 @@ pub struct Progress {
 ///
 /// # Panics
 /// Settings panic if a tape holds a run of the loop.
-pub struct TimeLoop<E = Error>(Caller<Loop>, PhantomData<fn() -> E>);
+pub struct TimeLoop<E = Error, S: ?Sized + State = [f64], P: ?Sized + State = [f64]> {
+    shared: Rc<Loop<S, P>>,
+    recent: RefCell<Recent<S, P>>,
+    error: PhantomData<fn() -> E>,
+}
 
-impl<E: From<Error> + Into<Error>> TimeLoop<E> {
+/// The runs of the latest forms, the newest last.
+struct Recent<S: ?Sized + State, P: ?Sized + State> {
+    runs: Vec<Rc<Caller<Run<S, P>>>>,
+    latest_id: usize,
+}
+
+impl<E: From<Error> + Into<Error>, S: ?Sized + State, P: ?Sized + State> TimeLoop<E, S, P> {
     /// A loop of `steps` steps, whose checkpoints take at most `memory` bytes on this member. One step's
     /// tape or compiled form, and a few working copies of the state, come on top.
-    pub fn new<S>(team: impl Team<Error = E> + 'static, step: S, steps: usize, memory: usize) -> Self
+    pub fn new<F>(team: impl Team<Error = E> + 'static, step: F, steps: usize, memory: usize) -> Self
     where
-        S: TimeStep<f64, Error = E> + TimeStep<Var, Error = E> + 'static,
+        F: TimeStep<f64, S, P, Error = E> + TimeStep<Var, Of<S, Var>, Of<P, Var>, Error = E> + 'static,
     {
         let step = Rc::new(step);
         let same = step.clone();
-        let rule = Loop {
+        let shared = Loop::<S, P> {
             team: team::erase(team),
             plain: Box::new(move |state, moment| step.step(state, moment).map_err(Into::into)),
             active: Box::new(move |state, moment| same.step(state, moment).map_err(Into::into)),
             steps,
+            until: None,
             memory,
             data: Box::new(|_| Vec::new()),
             progress: Box::new(|_| {}),
             reuse: Default::default(),
             kept: Default::default(),
         };
-        TimeLoop(Caller::new(rule), PhantomData)
+        let recent = RefCell::new(Recent { runs: Vec::new(), latest_id: 0 });
+        TimeLoop { shared: Rc::new(shared), recent, error: PhantomData }
+    }
+
+    /// Ends the loop as soon as `stops` holds for the state and the parameters. It is asked before each step,
+    /// and must give the same on all members. The loop's count becomes a limit, and may be `usize::MAX`.
+    #[must_use]
+    pub fn until(mut self, stops: impl Fn(&S, &P) -> bool + 'static) -> Self {
+        self.settings().until = Some(Box::new(stops));
+        self
     }
 
     /// Gives each step numbers of its own, such as a source or measurements. `data` gets the step's number,
     /// and always gives the same for it.
     #[must_use]
     pub fn data(mut self, data: impl Fn(usize) -> Vec<f64> + 'static) -> Self {
-        self.0.settings().data = Box::new(data);
+        self.settings().data = Box::new(data);
         self
     }
 
     /// Has `report` called after each step of each pass.
     #[must_use]
     pub fn progress(mut self, report: impl Fn(Progress) + 'static) -> Self {
-        self.0.settings().progress = Box::new(report);
+        self.settings().progress = Box::new(report);
         self
     }
 
     /// Sets how one step's tape is stored.
     #[must_use]
     pub fn options(mut self, options: Options) -> Self {
-        self.0.settings().reuse.get_mut().options = options;
+        self.settings().reuse.get_mut().options = options;
         self
     }
 
     /// Compiles every recording of the step, as [`Compiled::always`](super::Compiled::always) does.
     #[must_use]
     pub fn always(mut self) -> Self {
-        self.0.settings().reuse.get_mut().always = true;
+        self.settings().reuse.get_mut().always = true;
         self
     }
 
     /// How the steps reversed so far were served.
     pub fn usage(&self) -> Usage {
-        self.0.rule.reuse.borrow().usage
+        self.shared.reuse.borrow().usage
     }
 
     /// Takes all the steps from `state`. On `f64` this is a plain loop. On `Var` it leaves one record, and all
@@ -165,10 +206,48 @@ impl<E: From<Error> + Into<Error>> TimeLoop<E> {
     ///
     /// # Errors
     /// Those of the step; if the memory is too little for two checkpoints; if the members differ in their
-    /// number of steps. A sweep fails if it finds that a step, taken again, gives another state.
-    pub fn run<T: Real>(&self, state: &[T], parameters: &[T]) -> Result<Outcome<T>, E> {
-        let mut state = self.0.call(state, parameters)?;
-        let sum = state.pop().expect("the sum follows the state");
-        Ok(Outcome { state, sum })
+    /// number of steps; if a step changes a length, or a plain field that is no scalar. A sweep fails if it
+    /// finds that a step, taken again, gives another state or term.
+    pub fn run<T: Real>(
+        &self,
+        state: &Of<S, T>,
+        parameters: &Of<P, T>,
+    ) -> Result<Outcome<T, <S as On<T>>::Owned>, E>
+    where
+        S: On<T>,
+        P: On<T>,
+    {
+        let (state_form, form) = (Form::of::<T>(state), Form::of::<T>(parameters));
+        let first = state::pack::<S, T>(&state_form, state)?;
+        let parameters = state::pack::<P, T>(&form, parameters)?;
+        let (parameters, words) = parameters.split_at(form.numbers);
+        let parameter_words = words.iter().map(|word| word.value()).collect();
+        let caller = self.caller(Forms { state: state_form, parameters: form, parameter_words });
+        let mut results = caller.call(&first, parameters)?;
+        let sum = results[first.len()];
+        results.truncate(first.len());
+        Ok(Outcome { state: state::unpack::<S, T>(&caller.rule.forms.state, results), sum })
+    }
+
+    fn caller(&self, forms: Forms) -> Rc<Caller<Run<S, P>>> {
+        let Recent { runs, latest_id } = &mut *self.recent.borrow_mut();
+        let caller = match runs.iter().position(|caller| caller.rule.forms == forms) {
+            Some(known) => runs.remove(known),
+            None => {
+                *latest_id += 1;
+                Rc::new(Caller::new(Run { shared: self.shared.clone(), forms, id: *latest_id }))
+            }
+        };
+        if runs.len() == RECENT_FORMS {
+            runs.remove(0);
+        }
+        runs.push(caller.clone());
+        caller
+    }
+
+    #[track_caller]
+    fn settings(&mut self) -> &mut Loop<S, P> {
+        self.recent.get_mut().runs.clear();
+        Rc::get_mut(&mut self.shared).expect("settings cannot change while a tape holds a run")
     }
 }

@@ -1,201 +1,177 @@
-//! The passes through a time loop. Its operands are the first state and the parameters; its results, the last
-//! state and the sum of the terms.
-
-use std::cell::RefCell;
+//! The passes through a time loop. Its operands are the first state, packed, and the parameters' numbers; its
+//! results, the last state, the sum of the terms and the number of steps.
 
 use super::checkpoints::Checkpoints;
-use super::{Moment, Progress};
+use super::march::March;
+use super::repeat::{Terms, check_state, same_bits};
+use super::run::Run;
 use crate::driver::opaque::{Point, Rule};
-use crate::driver::reuse::{Reuse, record_many};
-use crate::driver::team::{AnyTeam, distance};
-use crate::{Error, Result, Var};
-
-/// How far, relatively, a step on `Var` may land from the same on `f64`: they can round differently.
-const DRIFT: f64 = 1e-6;
-
-type Step<T> = Box<dyn Fn(&mut [T], &Moment<'_, T>) -> Result<T>>;
-
-pub(super) struct Loop {
-    pub team: AnyTeam,
-    pub plain: Step<f64>,
-    pub active: Step<Var>,
-    pub steps: usize,
-    pub memory: usize,
-    pub data: Box<dyn Fn(usize) -> Vec<f64>>,
-    pub progress: Box<dyn Fn(Progress)>,
-    pub reuse: RefCell<Reuse>,
-    pub kept: RefCell<Kept>,
-}
+use crate::driver::reuse::record_many;
+use crate::driver::team::AnyTeam;
+use crate::state::State;
+use crate::{Error, Result};
 
 /// The checkpoints of the latest run. All runs share them, so that together they keep to the budget.
 #[derive(Default)]
 pub(super) struct Kept {
     checkpoints: Checkpoints,
+    run: usize,
     parameters: Vec<f64>,
 }
 
-impl Loop {
-    fn report(&self, reverse: bool, done: usize) {
-        (self.progress)(Progress { reverse, done, steps: self.steps });
-    }
-
-    fn advance(&self, number: usize, state: &mut [f64], parameters: &[f64]) -> Result<f64> {
-        (self.plain)(state, &Moment { parameters, data: &(self.data)(number), number: number as f64 })
-    }
-
-    /// A step of the forward pass.
-    fn take(&self, number: usize, state: &mut [f64], parameters: &[f64], sum: &mut f64) -> Result<()> {
-        *sum += self.advance(number, state, parameters)?;
-        self.report(false, number + 1);
-        Ok(())
-    }
-
-    /// Makes `inputs`, which starts with the state, those of a recorded step.
-    fn complete(&self, inputs: &mut Vec<f64>, [state, parameters]: [&[f64]; 2], number: usize) {
-        inputs.truncate(state.len());
-        inputs.extend(parameters);
-        inputs.push(number as f64);
-        inputs.extend((self.data)(number));
-    }
-
-    /// The next state and the term.
-    fn record(&self, mut inputs: Vec<Var>, [state, parameters]: [&[f64]; 2]) -> Result<Vec<Var>> {
-        let (own, rest) = inputs.split_at_mut(state.len());
-        let (parameters, rest) = rest.split_at(parameters.len());
-        let term = (self.active)(own, &Moment { parameters, number: rest[0], data: &rest[1..] })?;
-        inputs.truncate(state.len());
-        inputs.push(term);
-        Ok(inputs)
-    }
-
+impl<S: ?Sized + State, P: ?Sized + State> Run<S, P> {
     /// Steps communicate, so all members repeat the same ones: the tightest budget sets the schedule.
     fn restart(&self, kept: &mut Kept, [state, parameters]: [&[f64]; 2]) -> Result<()> {
-        let (bytes, steps) = (size_of_val(state), self.steps as f64);
-        let own = self.memory.checked_div(bytes).unwrap_or(usize::MAX).min(self.steps.max(2));
-        let mut greatest = [steps, -steps, -(own as f64)];
-        self.team.max(&mut greatest)?;
+        let shared = &self.shared;
+        let (bytes, steps) = (size_of_val(state), shared.steps as f64);
+        let own = shared.memory.checked_div(bytes).unwrap_or(usize::MAX).min(shared.steps.max(2));
+        let has_rule = f64::from(shared.until.is_some());
+        let mut greatest = [steps, -steps, -(own as f64), has_rule, -has_rule];
+        shared.team.max(&mut greatest)?;
         let (most, fewest, slots) = (greatest[0], -greatest[1], -greatest[2] as usize);
         if most != fewest {
             return Err(Error::Driver(format!("the ranks' time loops have from {fewest} to {most} steps")));
+        }
+        if greatest[3] != -greatest[4] {
+            return Err(Error::Driver(
+                "a time loop has a stopping rule on some ranks and not on others".into(),
+            ));
         }
         if slots < 2 {
             return Err(Error::Driver(format!(
                 "a time loop needs memory for two checkpoints on every rank; here it has {} bytes, and a \
                  checkpoint takes {bytes}",
-                self.memory
+                shared.memory
             )));
         }
         kept.checkpoints.restart(slots, state);
+        kept.run = self.id;
         parameters.clone_into(&mut kept.parameters);
         Ok(())
     }
 
-    fn check_repeatable(&self, number: usize, repeated: &[f64], expected: &[f64]) -> Result<()> {
-        if self.team.all(same_bits(repeated, expected))? {
-            return Ok(());
-        }
-        let [difference, size] = distance(&self.team, repeated, expected)?;
-        if difference > DRIFT * size {
-            return Err(Error::Driver(format!(
-                "step {number} of a time loop, taken again, gave a state that differs by {difference:.1e}; \
-                 a step may depend only on the state and the `Moment`"
-            )));
-        }
-        Ok(())
+    /// The last state's numbers, the sum and the number of steps.
+    fn ending<'a>(&self, results: &'a [f64]) -> (&'a [f64], f64, usize) {
+        let words = self.words();
+        (&results[..words.start], results[words.end], results[words.end + 1] as usize)
     }
 }
 
-fn same_bits(a: &[f64], b: &[f64]) -> bool {
-    bytemuck::cast_slice::<f64, u64>(a) == bytemuck::cast_slice::<f64, u64>(b)
-}
-
-impl Rule for Loop {
+impl<S: ?Sized + State, P: ?Sized + State> Rule for Run<S, P> {
     fn name(&self) -> &str {
         "time_loop"
     }
 
     fn team(&self) -> Option<&AnyTeam> {
-        Some(&self.team)
+        Some(&self.shared.team)
     }
 
-    fn value(&self, [first, parameters]: [&[f64]; 2]) -> Result<Vec<f64>> {
-        let mut results = [first, &[0.0]].concat();
-        let (sum, state) = results.split_last_mut().expect("there is a sum");
-        (0..self.steps).try_for_each(|number| self.take(number, state, parameters, sum))?;
-        Ok(results)
-    }
-
-    fn value_to_record(&self, operands @ [first, parameters]: [&[f64]; 2]) -> Result<Vec<f64>> {
-        let kept = &mut *self.kept.borrow_mut();
-        self.restart(kept, operands)?;
-        let mut results = [first, &[0.0]].concat();
-        let (sum, state) = results.split_last_mut().expect("there is a sum");
-        if let Some(last) = self.steps.checked_sub(1) {
-            kept.checkpoints.seek(last, state, |number, state| self.take(number, state, parameters, sum))?;
-            self.take(last, state, parameters, sum)?;
+    fn value(&self, operands: [&[f64]; 2]) -> Result<Vec<f64>> {
+        let (mut march, mut number) = (March::new(self, operands), 0);
+        while march.is_due(number)? {
+            march.take(number)?;
+            number += 1;
         }
-        Ok(results)
+        march.finish(number)
+    }
+
+    fn value_to_record(&self, operands: [&[f64]; 2]) -> Result<Vec<f64>> {
+        let kept = &mut *self.shared.kept.borrow_mut();
+        self.restart(kept, operands)?;
+        let (mut march, mut steps) = (March::new(self, operands), self.shared.steps);
+        let take = |number, march: &mut March<S, P>| march.take(number);
+        if self.shared.until.is_some() {
+            steps = kept.checkpoints.explore(&mut march, |number, march| march.is_due(number), take)?;
+        } else if let Some(last) = steps.checked_sub(1) {
+            kept.checkpoints.seek(last, &mut march, take)?;
+            march.take(last)?;
+        }
+        march.finish(steps)
     }
 
     fn adjoints(&self, at: Point<'_>, mut seeds: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
-        let (kept, reuse) = (&mut *self.kept.borrow_mut(), &mut *self.reuse.borrow_mut());
+        let (shared, team) = (&self.shared, &self.shared.team);
+        let (kept, reuse) = (&mut *shared.kept.borrow_mut(), &mut *shared.reuse.borrow_mut());
         let operands @ [first, parameters] = at.operands;
-        let is_ours = kept.checkpoints.first().is_some_and(|kept| same_bits(kept, first))
+        let is_ours = kept.run == self.id
+            && kept.checkpoints.first().is_some_and(|kept| same_bits(kept, first))
             && same_bits(&kept.parameters, parameters);
-        if !self.team.all(is_ours)? {
+        if !team.all(is_ours)? {
             self.restart(kept, operands)?;
         }
-        let size = first.len();
+        let (last, sum, steps) = self.ending(at.results);
+        let size = last.len();
+        // The last seed is now the sum's, and so that of every term.
+        for seeds in &mut seeds {
+            seeds.splice(size.., [seeds[self.words().end]]);
+        }
         let mut by_parameters = vec![vec![0.0; parameters.len()]; seeds.len()];
-        let (mut inputs, mut later, mut gradient) = (first.to_vec(), at.results.to_vec(), Vec::new());
-        for number in (0..self.steps).rev() {
-            let advance = |number, state: &mut [f64]| self.advance(number, state, parameters).map(drop);
-            kept.checkpoints.seek(number, &mut inputs[..size], advance)?;
-            self.complete(&mut inputs, operands, number);
+        let (mut march, mut terms) = (March::new(self, operands), Terms::default());
+        let (mut later, mut gradient) = (at.results.to_vec(), Vec::new());
+        for number in (0..steps).rev() {
+            kept.checkpoints.seek(number, &mut march, |number, march| march.advance(number).map(drop))?;
+            let inputs = march.packed()?;
+            self.complete(inputs, parameters, number);
             reuse.evaluate(
-                &*self.team,
-                (&inputs, [size, parameters.len()]),
-                |vars| self.record(vars, operands),
+                &**team,
+                (inputs, [self.id, size]),
+                |vars| Ok(self.record(vars)?.0),
                 |outputs, reverse| {
-                    self.check_repeatable(number, &outputs[..size], &later[..size])?;
-                    // The last seed is the sum's, and so that of every term.
+                    check_state(team, number, &outputs[..size], &later[..size])?;
+                    terms.add(outputs[size]);
                     for (seeds, total) in seeds.iter_mut().zip(&mut by_parameters) {
                         gradient.resize(inputs.len(), 0.0);
                         reverse(seeds, &mut gradient)?;
-                        total.iter_mut().zip(&gradient[size..]).for_each(|(total, part)| *total += part);
+                        let parts = &gradient[self.parameters()];
+                        total.iter_mut().zip(parts).for_each(|(total, part)| *total += part);
                         gradient.splice(size.., [seeds[size]]);
                         std::mem::swap(seeds, &mut gradient);
                     }
                     Ok(())
                 },
             )?;
-            std::mem::swap(&mut inputs, &mut later);
-            self.report(true, self.steps - number);
+            std::mem::swap(inputs, &mut later);
+            shared.report(true, steps - number, steps);
         }
+        terms.check(team, sum, last)?;
         for (seeds, by_parameters) in seeds.iter_mut().zip(by_parameters) {
-            seeds.splice(size.., by_parameters);
+            seeds.splice(size.., self.words().map(|_| 0.0).chain(by_parameters));
         }
         Ok(seeds)
     }
 
     fn tangents(&self, at: Point<'_>, mut directions: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
-        let (size, options) = (at.operands[0].len(), self.reuse.borrow().options.clone());
-        let (mut inputs, mut sums) = (at.operands[0].to_vec(), vec![0.0; directions.len()]);
-        for number in 0..self.steps {
-            self.complete(&mut inputs, at.operands, number);
-            let tape = record_many(&options, &inputs, |vars| self.record(vars, at.operands))?;
+        let (shared, [first, parameters]) = (&self.shared, at.operands);
+        let (last, sum, steps) = self.ending(at.results);
+        let (size, options) = (last.len(), shared.reuse.borrow().options.clone());
+        // The step's number has no tangent.
+        for direction in &mut directions {
+            direction.insert(self.words().end, 0.0);
+        }
+        let (mut inputs, mut sums) = (first.to_vec(), vec![0.0; directions.len()]);
+        let (mut words, mut terms) = (Vec::new(), Terms::default());
+        for number in 0..steps {
+            self.complete(&mut inputs, parameters, number);
+            let tape = record_many(&options, &inputs, |vars| {
+                let outputs;
+                (outputs, words) = self.record(vars)?;
+                Ok::<_, Error>(outputs)
+            })?;
             inputs[..size].copy_from_slice(&tape.values()[..size]);
+            inputs[self.words()].copy_from_slice(&words);
+            terms.add(tape.values()[size]);
             for (direction, sum) in directions.iter_mut().zip(&mut sums) {
                 direction.resize(inputs.len(), 0.0);
                 let tangents = tape.tangent(direction)?;
                 direction[..size].copy_from_slice(&tangents[..size]);
                 *sum += tangents[size];
             }
-            self.report(false, number + 1);
+            shared.report(false, number + 1, steps);
         }
-        self.check_repeatable(self.steps.saturating_sub(1), &inputs[..size], &at.results[..size])?;
+        check_state(&shared.team, steps.saturating_sub(1), &inputs[..size], last)?;
+        terms.check(&shared.team, sum, last)?;
         for (direction, sum) in directions.iter_mut().zip(sums) {
-            direction.splice(size.., [sum]);
+            direction.splice(size.., self.words().map(|_| 0.0).chain([sum, 0.0]));
         }
         Ok(directions)
     }

@@ -6,6 +6,7 @@ mod ecosystem;
 mod implicit;
 mod spilling;
 mod time_loops;
+mod time_loops_state;
 
 use ampi::prelude::*;
 use ampi::{Result, Var};
