@@ -64,7 +64,7 @@ pub use run::{Threads, run, run_with};
 pub use tape::driver::{HessianVector, Moment, Outcome, Progress, TimeStep};
 pub use tape::implicit::{Function, Iteration};
 pub use tape::state::State;
-pub use tape::{self, Options, Recording, Tape, Var};
+pub use tape::{self, Options, Recording, Table, Tape, Var};
 
 /// What most programs need.
 pub mod prelude {

@@ -28,11 +28,15 @@ mod error;
 pub mod external;
 pub mod file;
 pub mod implicit;
+#[doc(hidden)]
+pub mod merge;
 mod op;
 pub mod record;
 mod scalar;
 pub mod state;
 mod sweep;
+mod table;
+mod trial;
 
 pub use ampi_macros::TapeState as State;
 pub use compile::Program;
@@ -42,6 +46,7 @@ pub use record::tape::Tape;
 pub use scalar::{Real, Var};
 pub use state::State;
 pub use sweep::Trace;
+pub use table::Table;
 
 /// Returns to the system the memory that this thread keeps warm for its next recording and sweep.
 pub fn release_memory() {

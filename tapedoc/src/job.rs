@@ -169,6 +169,7 @@ impl Rank {
             FrameKind::Enter => "begin_section",
             FrameKind::Leave => "end_section",
             FrameKind::Gap => "gap",
+            FrameKind::Table => "table",
         }
     }
 

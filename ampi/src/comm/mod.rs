@@ -77,6 +77,7 @@ impl<M> Comm<M> {
     #[inline]
     #[track_caller]
     pub(crate) fn call<V>(&self, name: &'static str, body: impl FnOnce(Call) -> Result<V>) -> Result<V> {
+        tape::external::refuse_trial("communicates");
         let call = Call::new(&self.group, Site::here(name));
         body(call).map_err(|error| call.blame(error))
     }
@@ -92,6 +93,7 @@ impl<M> Comm<M> {
     where
         M: Mode<'s, 'r>,
     {
+        tape::external::refuse_trial("communicates");
         let call = Call::new(&self.group, Site { nonblocking: M::NONBLOCKING, ..Site::here(name) });
         describe(&call)
             .and_then(|operation| self.mode.perform(operation, call))

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::code::KernelCode;
 use super::plan::{self, Kernel, List, Plan, Role};
-use super::run::{self, Arena, Column, Constants, Program, Stage, Stretch, Vector, WIDTH};
+use super::run::{self, Arena, Column, Constants, Failures, Program, Stage, Stretch, Vector, WIDTH};
 use crate::op::Op;
 use crate::record::bits::Bits;
 use crate::record::{Operand, Run};
@@ -20,9 +20,11 @@ const SHORTEST_STRETCH: usize = 12;
 enum Work {
     Batch(plan::Batch),
     Folds(plan::Folds),
+    Table(plan::Table),
     Call(plan::Call),
 }
 
+#[derive(Default)]
 struct Linker {
     kernels: Vec<Kernel>,
     stored: Bits,
@@ -35,30 +37,18 @@ struct Linker {
     codes: FxHashMap<(usize, Vec<bool>), Rc<KernelCode>>,
     shared_offsets: FxHashSet<Rc<[u32]>>,
     shared_constants: FxHashMap<u64, Rc<[Vector]>>,
+    /// Where each table so far starts, in rising order.
+    tables: Vec<u32>,
     scratch: usize,
     /// The places of the columns being built, one after another.
     columns: List<u32>,
 }
 
 pub(super) fn link(plan: Plan) -> Result<Program> {
-    let Plan { kernels, batches, folds, calls, inputs, outputs, mut stored, externals } = plan;
-    let (codes, shared_offsets, shared_constants, constants, columns) = Default::default();
+    let Plan { kernels, batches, folds, tables, calls, inputs, outputs, mut stored, externals } = plan;
     let mut places = List::default();
     places.grow(stored.count());
-    let (regions, scratch) = ([(0, 0); 2], run::FOLD_BLOCK);
-    let mut linker = Linker {
-        kernels,
-        stored,
-        places,
-        next_place: 0,
-        regions,
-        constants,
-        codes,
-        shared_offsets,
-        shared_constants,
-        scratch,
-        columns,
-    };
+    let mut linker = Linker { kernels, stored, places, scratch: run::FOLD_BLOCK, ..Linker::default() };
     let input_count = inputs.iter().map(ExactSizeIterator::len).sum();
     linker.place_in_a_row(input_count, inputs.into_iter().rev().flatten());
     linker.reserve_regions(&batches);
@@ -66,6 +56,7 @@ pub(super) fn link(plan: Plan) -> Result<Program> {
     let mut work: Vec<(u32, Work)> =
         batches.into_iter().map(|batch| (batch.height, Work::Batch(batch))).collect();
     work.extend(folds.into_iter().map(|folds| (folds.height, Work::Folds(folds))));
+    work.extend(tables.into_iter().map(|table| (table.height, Work::Table(table))));
     work.extend(calls.into_iter().map(|call| (call.height, Work::Call(call))));
     work.sort_by_key(|work| work.0);
     let mut stages = Vec::with_capacity(work.len());
@@ -78,6 +69,7 @@ pub(super) fn link(plan: Plan) -> Result<Program> {
         stages.push(match work {
             Work::Batch(batch) => Stage::Kernels(linker.kernels(batch)),
             Work::Folds(folds) => Stage::Folds(linker.folds(folds)),
+            Work::Table(table) => Stage::Table(linker.table(table)),
             Work::Call(call) => Stage::Call(linker.call(call)),
         });
     }
@@ -86,8 +78,17 @@ pub(super) fn link(plan: Plan) -> Result<Program> {
         return Err(Error::NotCompilable("it stores more than 2^31 values"));
     }
     let arena = Arena::new(linker.scratch, linker.next_place.next_multiple_of(WIDTH));
-    let state = Default::default();
-    Ok(Program { stages, externals, inputs: input_count, outputs, constants: linker.constants, arena, state })
+    let (constants, failures) = (linker.constants, Failures::default());
+    Ok(Program {
+        stages,
+        externals,
+        inputs: input_count,
+        outputs,
+        constants,
+        arena,
+        failures,
+        has_values: false,
+    })
 }
 
 impl Linker {
@@ -139,7 +140,8 @@ impl Linker {
         let roles: Vec<Role> =
             kernel.outputs.iter().map(|&node| kernel.nodes[usize::from(node)].role).collect();
         let (input_count, width) = (kernel.inputs(), kernel.inputs() + roles.len());
-        let inputs = self.columns_of(&batch.rows, width, input_count);
+        let tables: Vec<usize> = kernel.tables().collect();
+        let inputs = self.columns_of(&batch.rows, width, input_count, &tables);
         let mut columns = Vec::with_capacity(roles.len() + code.saved);
         for (output, &role) in roles.iter().enumerate() {
             let start = if role == Role::Transient {
@@ -165,11 +167,17 @@ impl Linker {
         run::Folds {
             op: batch.op,
             folds: folds.collect(),
-            terms: self.columns_of(&batch.terms, 1, 1).remove(0),
+            terms: self.columns_of(&batch.terms, 1, 1, &[]).remove(0),
             signs: self.constants_of(batch.signs),
             results: self.place_in_a_row(batch.folds.len(), batch.folds.iter().rev().map(|fold| fold.id)),
             shares: self.allocate(if batch.op == Op::Add { 0 } else { batch.terms.len() }),
         }
+    }
+
+    fn table(&mut self, table: plan::Table) -> run::Table {
+        let start = self.place_in_a_row(table.entries.len(), table.entries);
+        self.tables.push(start as u32);
+        run::Table { operands: self.operands(&table.operands), start }
     }
 
     fn call(&mut self, call: plan::Call) -> run::Call {
@@ -199,12 +207,19 @@ impl Linker {
         run::Operands { column: column(&mut places, &mut self.shared_offsets), len: places.len() }
     }
 
-    /// The first `count` columns of `rows`, which have `width` ids for each lane, last lane first.
-    fn columns_of(&mut self, rows: &[u32], width: usize, count: usize) -> Vec<Column> {
+    /// The first `count` columns of `rows`, which have `width` ids for each lane, last lane first. Those
+    /// listed in `tables` hold entries, and are made to point at the starts of their tables.
+    fn columns_of(&mut self, rows: &[u32], width: usize, count: usize, tables: &[usize]) -> Vec<Column> {
         let lanes = rows.len() / width;
         self.columns.grow((lanes * count).saturating_sub(self.columns.len()));
         let columns = &mut self.columns[..lanes * count];
         transpose(rows, width, &self.stored, &self.places, columns, lanes);
+        for &input in tables {
+            for place in &mut columns[input * lanes..][..lanes] {
+                let earlier = &self.tables[..self.tables.partition_point(|start| start <= place)];
+                *place = earlier.last().copied().unwrap_or(0);
+            }
+        }
         columns.chunks_mut(lanes).map(|places| column(places, &mut self.shared_offsets)).collect()
     }
 

@@ -13,6 +13,7 @@ mod plan;
 mod run;
 
 pub(crate) use plan::Plan;
+pub(crate) use run::Arena;
 pub use run::Program;
 
 use crate::{Result, Tape};

@@ -1,6 +1,5 @@
 //! One external record for any computation on plain numbers that knows its own derivatives.
 
-use std::any::Any;
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -8,8 +7,8 @@ use castaway::cast;
 
 use super::team::AnyTeam;
 use crate::external::{External, Flow, Handle, Operands, is_recording};
-use crate::record::{FrameKind, Op, recorder};
-use crate::{Error, Real, Result, Tape, Var};
+use crate::record::recorder;
+use crate::{Error, Real, Result, Var};
 
 /// A function of two lists of numbers, and its derivatives.
 pub(crate) trait Rule: 'static {
@@ -73,6 +72,7 @@ impl<R: Rule> Caller<R> {
     }
 
     pub fn call<T: Real>(&self, first: &[T], second: &[T]) -> Result<Vec<T>> {
+        crate::trial::refuse("calls a solver or a hand-written function");
         if let (Ok(first), Ok(second)) = (cast!(first, &[f64]), cast!(second, &[f64])) {
             return Ok(self.rule.value([first, second])?.into_iter().map(T::constant).collect());
         }
@@ -160,7 +160,19 @@ impl External for Opaque {
         true
     }
 
+    /// A replay runs on past a guard that fails, but must not give the user's code numbers that the program
+    /// may have been keeping from it.
     fn replay(&self, flow: &mut Flow<'_>) -> Result<()> {
+        if let Some(team) = self.0.team() {
+            flow.held = team.all(flow.held)?;
+        }
+        if !flow.held {
+            // Others may be waiting in a rule that has no team to tell, so it runs, on its latest operands.
+            if self.0.team().is_none() {
+                self.0.value(Point::from_payload(&bytemuck::pod_collect_to_vec(flow.payload())).operands)?;
+            }
+            return Ok(());
+        }
         let values = flow.to_vec();
         let split: f64 = bytemuck::pod_read_unaligned(&flow.payload()[..8]);
         let operands = values.split_at(split as usize).into();
@@ -170,24 +182,4 @@ impl External for Opaque {
         flow.write(&results);
         Ok(())
     }
-}
-
-/// Whether a rule is applied after a guard. A replay runs on past a guard that fails, and would then give
-/// the user's code numbers that the program may have been keeping from it.
-pub(super) fn follows_a_guard(tape: &Tape) -> Result<bool> {
-    let is_opaque = |external: &Rc<dyn External>| (&**external as &dyn Any).is::<Opaque>();
-    let (mut guarded, mut found) = (false, false);
-    if tape.externals.iter().any(is_opaque) {
-        tape.for_each_chunk(|chunk| {
-            let mut records = chunk.records();
-            while !records.is_empty() {
-                records.steps(|step| guarded |= step.op() == Op::Guard);
-                if let Some(frame) = records.frame().filter(|frame| frame.kind == FrameKind::External) {
-                    found |= guarded && is_opaque(&tape.externals[frame.tag as usize]);
-                }
-            }
-            Ok(())
-        })?;
-    }
-    Ok(found)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Team, opaque};
+use super::Team;
 use crate::compile::Plan;
 use crate::{Error, Options, Program, Recording, Tape, Var};
 
@@ -143,7 +143,7 @@ fn compile_if_faster<T: Team + ?Sized>(
     let ops = tape.op_count() as f64;
     // The allowance keeps a member with little work from deciding for the others.
     let budget = if always { f64::INFINITY } else { ops + 1e6 };
-    let plan = if opaque::follows_a_guard(&tape)? { None } else { unless_refused(Plan::new(tape, budget))? };
+    let plan = unless_refused(Plan::new(tape, budget))?;
     let mut costs = [plan.as_ref().map_or(f64::INFINITY, Plan::cost), ops];
     team.sum(&mut costs)?;
     let Some(plan) = plan.filter(|_| costs[0] < if always { f64::INFINITY } else { costs[1] }) else {

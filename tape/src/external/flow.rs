@@ -18,6 +18,8 @@ pub struct Flow<'a> {
     port: &'a mut dyn Port,
     pub(crate) new_payload: Option<Vec<u8>>,
     pub(crate) written: bool,
+    /// In a replay, whether the program would have come here: no guard has failed so far.
+    pub(crate) held: bool,
 }
 
 impl<'a> Flow<'a> {
@@ -29,7 +31,7 @@ impl<'a> Flow<'a> {
         port: &'a mut dyn Port,
     ) -> Self {
         let (incoming, outgoing) = (incoming * width, outgoing * width);
-        Flow { payload, width, incoming, outgoing, port, new_payload: None, written: false }
+        Flow { payload, width, incoming, outgoing, port, new_payload: None, written: false, held: true }
     }
 
     /// The record's payload.

@@ -71,6 +71,7 @@ impl Operands {
     /// No operands yet, for the current recording.
     #[inline]
     pub fn new() -> Self {
+        crate::trial::refuse("makes an external record");
         Self::of(recorder::current())
     }
 

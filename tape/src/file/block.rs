@@ -81,7 +81,17 @@ impl Body {
 
 impl Block {
     pub fn head<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        postcard::from_bytes(&self.head).map_err(|_| self.invalid("its head cannot be decoded"))
+        self.decode(&self.head).map(|(head, _)| head)
+    }
+
+    /// A head, and what later versions append to it, if it is there.
+    pub fn extended_head<T: DeserializeOwned, U: DeserializeOwned + Default>(&self) -> Result<(T, U), Fault> {
+        let (head, rest) = self.decode(&self.head)?;
+        Ok((head, if rest.is_empty() { U::default() } else { self.decode(rest)?.0 }))
+    }
+
+    fn decode<'a, T: DeserializeOwned>(&self, bytes: &'a [u8]) -> Result<(T, &'a [u8]), Fault> {
+        postcard::take_from_bytes(bytes).map_err(|_| self.invalid("its head cannot be decoded"))
     }
 
     pub fn invalid(&self, why: &'static str) -> Fault {

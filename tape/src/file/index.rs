@@ -85,7 +85,10 @@ fn scan(source: &Arc<Source>, count: u32, parts: &mut Vec<Part>) -> Result<(), F
 fn description(block: &Block) -> Result<Description, Fault> {
     let require = |holds: bool, why| if holds { Ok(()) } else { Err(block.invalid(why)) };
     require(block.kind == block::DESCRIPTION, "a part must start with its description")?;
-    let own: Description = block.head()?;
+    let (own, places) = block.extended_head()?;
+    let own = Description { places, ..own };
+    let mut sections = own.places.iter().filter_map(|place| place.section);
+    require(sections.all(|tag| (tag as usize) < own.sections.len()), "unknown section")?;
     let Position { records, chunks, inputs, id } = own.end;
     require(own.owner.rank < own.owner.ranks, "the rank is not one of the job's")?;
     require(

@@ -52,6 +52,7 @@ impl Part {
             tape.externals.push(resolve(saved)?.unwrap_or_else(|| Rc::new(Unresolved(saved.clone()))));
         }
         tape.sections = own.sections.iter().cloned().collect();
+        tape.places.clone_from(&own.places);
         tape.inputs = own.end.inputs as usize;
         tape.values.clone_from(&own.values);
         tape.seeds.replace(own.seeds.clone());

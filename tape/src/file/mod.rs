@@ -32,10 +32,10 @@ pub use load::DEFAULT_LOAD_LIMIT;
 pub use part::{Page, Part};
 pub use write::Writer;
 
-use crate::record::Section;
+use crate::record::{Place, Section};
 
 /// The version of the format that is written, and the latest that is read.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Whose tape a part is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +87,9 @@ pub struct Description {
     pub externals: Vec<SavedExternal>,
     /// False if active values were used while the recording was paused.
     pub replayable: bool,
+    /// What branches index. In a file this follows the other fields, and in version 1 it is missing.
+    #[serde(skip)]
+    pub places: Vec<Place>,
 }
 
 /// What a file keeps of an [`External`](crate::external::External).

@@ -3,7 +3,7 @@
 use super::{Description, PageHead};
 use crate::record::code::{Layout, Source};
 use crate::record::frame::{EMPTY_FRAME_BYTES, RUN_BYTES};
-use crate::record::{Chunk, Frame, FrameKind, Operand, Run};
+use crate::record::{Chunk, Frame, FrameKind, Op, Operand, Run};
 
 type Verdict<T = ()> = Result<T, &'static str>;
 
@@ -12,6 +12,7 @@ fn require(holds: bool, why: &'static str) -> Verdict {
 }
 
 const SHORT: &str = "a record leaves its page";
+const UNKNOWN: &str = "unknown kind of record; a later release may have written it";
 const EARLY: &str = "an operand is used before it is computed";
 
 /// What must be known of a code to check its record without branching on it.
@@ -20,6 +21,8 @@ struct Shape {
     /// Keeps those of the first two 32-bit words of the data that are offsets.
     offsets: u64,
     size: usize,
+    /// Whether there is more to check: a third operand, or a place.
+    is_special: bool,
 }
 
 static SHAPES: [Option<Shape>; 256] = {
@@ -28,11 +31,12 @@ static SHAPES: [Option<Shape>; 256] = {
     while code < 256 {
         if let Some(layout) = Layout::of(code as u8) {
             let offsets = match layout.sources {
-                [Source::Offset, Source::Offset] => u64::MAX,
-                [Source::Offset, _] | [_, Source::Offset] => u32::MAX as u64,
+                [Source::Offset, Source::Offset, _] => u64::MAX,
+                [Source::Offset, ..] | [_, Source::Offset, _] => u32::MAX as u64,
                 _ => 0,
             };
-            shapes[code] = Some(Shape { offsets, size: layout.size as usize });
+            let is_special = layout.op.arity() == 3 || matches!(layout.op, Op::Branch);
+            shapes[code] = Some(Shape { offsets, size: layout.size as usize, is_special });
         }
         code += 1;
     }
@@ -43,20 +47,27 @@ pub(super) fn page(chunk: Chunk<'_>, head: &PageHead, part: &Description) -> Ver
     let mut state = State { part, sections: head.sections.clone(), inputs: head.start.inputs };
     let (mut id, mut end) = (chunk.first_id, chunk.data.len());
     let first_code = chunk.codes[0];
-    require(id > 1 || FrameKind::of(first_code).is_some(), EARLY)?;
+    require(id > 1 || Frame::has_code(first_code), EARLY)?;
     for (index, &code) in chunk.codes.iter().enumerate() {
         if let Some(shape) = SHAPES[usize::from(code)] {
             end = end.checked_sub(shape.size).ok_or(SHORT)?;
             let offsets = first_word(&chunk.data[end..]) & shape.offsets;
             require((offsets >> 32).max(offsets & u64::from(u32::MAX)) + chunk.floor < id, EARLY)?;
+            if shape.is_special
+                && let Some(layout) = Layout::of(code)
+            {
+                let step = layout.read(&chunk.data[end..], id, chunk.floor);
+                require(step.ids[2] < id, EARLY)?;
+                require(step.branch().is_none_or(|(place, _)| place < part.places.len()), "unknown place")?;
+            }
             id += 1;
         } else {
-            let kind = FrameKind::of(code).ok_or("unknown operation")?;
-            let mut frame = last_frame(kind, &chunk.data[..end])?;
+            require(Frame::has_code(code), UNKNOWN)?;
+            let mut frame = last_frame(code, &chunk.data[..end])?;
             frame.id = id;
             require(frame.ids() <= chunk.end_id.saturating_sub(id), "a record's results leave its page")?;
             let is_last = head.start.records + index as u64 + 1 == part.end.records;
-            require(kind != FrameKind::Outputs || is_last, "records follow the outputs")?;
+            require(frame.kind != FrameKind::Outputs || is_last, "records follow the outputs")?;
             state.frame(&frame)?;
             end -= frame.bytes() - 1;
             id += frame.ids();
@@ -77,14 +88,14 @@ fn first_word(bytes: &[u8]) -> u64 {
 }
 
 /// The frame whose data ends `data`.
-fn last_frame(kind: FrameKind, data: &[u8]) -> Verdict<Frame<'_>> {
+fn last_frame(code: u8, data: &[u8]) -> Verdict<Frame<'_>> {
     let len = u64::from_le_bytes(*data.last_chunk().ok_or(SHORT)?);
     require((EMPTY_FRAME_BYTES as u64..=data.len() as u64).contains(&len), SHORT)?;
     let own = &data[data.len() - len as usize..];
     require(first_word(own) == len, "a record's two lengths differ")?;
     let runs = first_word(&own[16..]) >> 32;
     require(runs * RUN_BYTES as u64 <= len - EMPTY_FRAME_BYTES as u64, "a record's operands leave it")?;
-    Ok(Frame::read(kind, own))
+    Frame::read(code, own).ok_or(UNKNOWN)
 }
 
 struct State<'a> {
@@ -116,6 +127,9 @@ impl State<'_> {
             }
             FrameKind::Leave => {
                 require(is_bare && self.sections.pop() == Some(frame.tag), "a section ends that is not open")
+            }
+            FrameKind::Table => {
+                require(operands as u64 == frame.results, "a table does not match its entries")
             }
             FrameKind::Gap => require(operands == 0, "a gap has operands"),
         }

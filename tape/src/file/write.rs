@@ -40,7 +40,9 @@ impl Tape {
     /// # Errors
     /// If `out` fails.
     pub fn write_part(&self, mut out: impl Write, owner: Owner, attachments: &[Attachment]) -> Result<()> {
-        block::write(&mut out, block::DESCRIPTION, &self.description(owner), &[]).map_err(Error::Write)?;
+        let description = self.description(owner);
+        block::write(&mut out, block::DESCRIPTION, &(&description, &description.places), &[])
+            .map_err(Error::Write)?;
         let mut pager = Pager { tape: self, at: Position::START, sections: Vec::new(), written: 0 };
         self.for_each_chunk(|mut chunk| {
             while !chunk.codes.is_empty() {
@@ -71,6 +73,7 @@ impl Tape {
                 .map(|own| SavedExternal { name: own.name().into(), table: own.table() })
                 .collect(),
             replayable: self.replayable,
+            places: self.places.clone(),
         }
     }
 }

@@ -17,7 +17,7 @@ impl Number for Dual {
     #[inline]
     fn apply(op: Op, a: Self, b: Self) -> Self {
         let value = op.value(a.value, b.value);
-        let [da, db] = op.partials(a.value, b.value, value);
+        let [da, db] = op.partials([a.value, b.value, 0.0, value]);
         Dual { value, tangent: chain(da, a.tangent) + chain(db, b.tangent) }
     }
 }

@@ -13,7 +13,8 @@ pub(crate) mod reads {
     pub const NONE: u8 = 0;
     pub const A: u8 = 1;
     pub const B: u8 = 2;
-    pub const R: u8 = 4;
+    pub const C: u8 = 4;
+    pub const R: u8 = 8;
 }
 
 /// What partial derivatives are evaluated on: plain numbers, dual numbers, or the compiler's symbols.
@@ -103,14 +104,16 @@ mod tests {
     #[test]
     fn partials_match_finite_differences() {
         let step = 1e-6;
-        for &op in Op::ALL.iter().filter(|&&op| op != Op::StopGradient) {
+        for &op in Op::ALL.iter().filter(|&&op| op != Op::StopGradient && !op.is_guard()) {
             let mut checked = 0;
             for (a, b) in POINTS {
-                let partials = op.partials(a, b, op.value(a, b));
+                let c = a - b;
+                let partials = op.partials([a, b, c, op.value_of([a, b, c])]);
                 // An integer exponent is never active.
                 let sides = if op == Op::Powi { usize::from(b == b.trunc()) } else { op.arity() };
                 for (side, (da, db)) in [(step, 0.0), (0.0, step)].into_iter().enumerate().take(sides) {
-                    let slope = (op.value(a + da, b + db) - op.value(a - da, b - db)) / (2.0 * step);
+                    let slope =
+                        (op.value_of([a + da, b + db, c]) - op.value_of([a - da, b - db, c])) / (2.0 * step);
                     if slope.is_finite() {
                         assert!(
                             (partials[side] - slope).abs() < 1e-7 * (1.0 + slope.abs()),
@@ -128,10 +131,12 @@ mod tests {
     fn partials_read_only_what_they_declare() {
         for &op in Op::ALL {
             for ((a, b), side) in POINTS.into_iter().flat_map(|point| [(point, 0), (point, 1)]) {
-                let r = op.value(a, b);
+                let (c, r) = (a - b, op.value_of([a, b, a - b]));
                 let kept = |bit, value| if op.reads()[side] & bit != 0 { value } else { -77.7 };
-                let partial = op.partials(kept(reads::A, a), kept(reads::B, b), kept(reads::R, r))[side];
-                assert_eq!(partial.to_bits(), op.partials(a, b, r)[side].to_bits(), "{op:?}");
+                let partial =
+                    op.partials([kept(reads::A, a), kept(reads::B, b), kept(reads::C, c), kept(reads::R, r)])
+                        [side];
+                assert_eq!(partial.to_bits(), op.partials([a, b, c, r])[side].to_bits(), "{op:?}");
             }
         }
     }

@@ -2,17 +2,19 @@
 
 use std::f64::consts::{LN_2, LOG2_E, LOG10_E};
 
-use super::reads::{A, B, NONE, R};
+use super::reads::{A, B, C, NONE, R};
 use super::{Number, Term, chain};
 
 // `value` and `partials` shrink to one arm where they are inlined, but only when optimised. In a debug build,
 // forced inlining would copy every arm to every use.
 macro_rules! operations {
     (
-        |$a:ident, $b:ident, $r:ident|
-        $($op:ident $name:literal $latex:literal = $value:expr; [$ra:expr] $da:expr $(, [$rb:expr] $db:expr)?;)*
+        |$a:ident, $b:ident, $c:ident, $r:ident|
+        $($op:ident $(steered by $steering:ident)? $name:literal $latex:literal = $value:expr;
+            [$ra:expr] $da:expr $(, [$rb:expr] $db:expr)?;)*
     ) => {
-        /// An elementary operation on one or two operands, `a` and `b`.
+        /// An elementary operation on `a`, or on `a` and `b`. A few are steered by a third operand, `c`, which
+        /// gets no derivative.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[repr(u8)]
         #[non_exhaustive]
@@ -21,7 +23,7 @@ macro_rules! operations {
         }
 
         impl Op {
-            /// Every operation, in the order of their codes.
+            /// Every operation.
             pub const ALL: &[Op] = &[$(Op::$op),*];
 
             /// The lower-case name.
@@ -29,7 +31,7 @@ macro_rules! operations {
                 match self { $(Op::$op => $name,)* }
             }
 
-            /// The formula in LaTeX, with `#1` and `#2` standing for the operands.
+            /// The formula in LaTeX, with `#1`, `#2` and `#3` standing for the operands.
             pub const fn latex(self) -> &'static str {
                 match self { $(Op::$op => $latex,)* }
             }
@@ -37,16 +39,16 @@ macro_rules! operations {
             /// The number of operands.
             #[inline(always)]
             pub const fn arity(self) -> usize {
-                match self { $(Op::$op => [$ra $(, $rb)?].len(),)* }
+                match self { $(Op::$op => [$ra $(, $rb)?].len() $(+ stringify!($steering).len())?,)* }
             }
 
-            /// The result on plain numbers. Unary operations ignore the second.
+            /// The result on plain numbers. Operands beyond the arity are ignored.
             #[cfg_attr(not(debug_assertions), inline(always))]
-            pub fn value(self, $a: f64, $b: f64) -> f64 {
+            pub fn value_of(self, [$a, $b, $c]: [f64; 3]) -> f64 {
                 match self { $(Op::$op => $value,)* }
             }
 
-            /// Which of `a`, `b` and the result `r` each partial reads; the tape keeps just those.
+            /// Which of the operands and the result `r` each partial reads; the tape keeps just those.
             #[inline(always)]
             pub(crate) const fn reads(self) -> [u8; 2] {
                 match self { $(Op::$op => [$ra, NONE $(| $rb)?],)* }
@@ -54,9 +56,9 @@ macro_rules! operations {
 
             /// The derivatives of the result `r` by `a` and by `b`.
             #[cfg_attr(not(debug_assertions), inline(always))]
-            pub(crate) fn partials<N: Number>(self, $a: N, $b: N, $r: N) -> [N; 2] {
+            pub(crate) fn partials<N: Number>(self, [$a, $b, $c, $r]: [N; 4]) -> [N; 2] {
                 use Op::*;
-                let ($a, $b, $r) = (Term($a), Term($b), Term($r));
+                let ($a, $b, $c, $r) = (Term($a), Term($b), Term($c), Term($r));
                 match self { $($op => [Term::<N>::from($da).0, operations!(@second $($db)?)],)* }
             }
         }
@@ -66,26 +68,24 @@ macro_rules! operations {
 }
 
 // The order is part of the file format: see `record::code`.
-operations! { |a, b, r|
+operations! { |a, b, c, r|
     Add "add" "#1 + #2" = a + b; [NONE] 1.0, [NONE] 1.0;
     Sub "sub" "#1 - #2" = a - b; [NONE] 1.0, [NONE] -1.0;
     Mul "mul" r"#1 \cdot #2" = a * b; [B] b, [A] a;
     Div "div" "#1 / #2" = a / b; [B] b.of(Recip), [B | R] -(r * b.of(Recip));
     // A tie goes to the left operand, and a NaN loses.
     Max "max" r"\max(#1, #2)" = if (b > a) | a.is_nan() { b } else { a };
-        [A | R] r.with(Eq, a), [A | R] 1.0 - r.with(Eq, a);
+        [A | R] first_if(r.with(Same, a)), [A | R] second_if(r.with(Same, a));
     Min "min" r"\min(#1, #2)" = if (b < a) | a.is_nan() { b } else { a };
-        [A | R] r.with(Eq, a), [A | R] 1.0 - r.with(Eq, a);
+        [A | R] first_if(r.with(Same, a)), [A | R] second_if(r.with(Same, a));
     Lt "lt" "[#1 < #2]" = truth(a < b); [NONE] 0.0, [NONE] 0.0;
     Le "le" r"[#1 \le #2]" = truth(a <= b); [NONE] 0.0, [NONE] 0.0;
     Eq "eq" "[#1 = #2]" = truth(a == b); [NONE] 0.0, [NONE] 0.0;
-    // 1 where a replay finds another value than the recording saw.
-    Guard "guard" r"#1 \stackrel{!}{=} #2" = truth((a.to_bits() != b.to_bits()) & !(a.is_nan() & b.is_nan()));
-        [NONE] 0.0, [NONE] 0.0;
-    // The halves of a selection. Adding -0.0 changes no number.
-    When "when" r"[#1 > 0] \cdot #2" = if a > 0.0 { b } else { -0.0 }; [NONE] 0.0, [A] (-a).with(Lt, 0.0);
-    Unless "unless" r"[#1 \not> 0] \cdot #2" = if a > 0.0 { -0.0 } else { b };
-        [NONE] 0.0, [A] 1.0 - (-a).with(Lt, 0.0);
+    // The guard of version 1 files: 1 where a replay finds another value than the recording saw.
+    Guard "guard" r"#1 \stackrel{!}{=} #2" = truth(!is_same(a, b)); [NONE] 0.0, [NONE] 0.0;
+    // The halves of a selection, as derivatives and version 1 files have them. Adding -0.0 changes no number.
+    When "when" r"[#1 > 0] \cdot #2" = if a > 0.0 { b } else { -0.0 }; [NONE] 0.0, [A] first_if(a);
+    Unless "unless" r"[#1 \not> 0] \cdot #2" = if a > 0.0 { -0.0 } else { b }; [NONE] 0.0, [A] second_if(a);
     Pow "pow" "{#1}^{#2}" = a.powf(b); [A | B] b.with(Chain, a.with(Pow, b - 1.0)), [A | R] r.with(Chain, a.of(Ln));
     Powi "powi" "{#1}^{#2}" = if b < f64::from(i32::MIN) { a.powf(b) } else { a.powi(b as i32) };
         [A | B] b.with(Chain, a.with(Powi, b - 1.0)), [NONE] 0.0;
@@ -134,6 +134,67 @@ operations! { |a, b, r|
     // Keeps a logarithm's slope NaN wherever its value is.
     NonNegative "non_negative" r"{#1}_{\ge 0}" = if a < 0.0 { f64::NAN } else { a.abs() }; [A] a.of(NonNegative).of(Signum);
     StopGradient "stop_gradient" r"\mathrm{stop}(#1)" = a; [NONE] 0.0;
+
+    // A guard. The sign of `b` is the outcome that was recorded, and its size names a place in the source.
+    Branch "branch" r"\mathrm{branch}(#1)" = if (a > 0.0) == (b > 0.0) { 0.0 } else { b.abs() };
+        [NONE] 0.0, [NONE] 0.0;
+    Same "same" r"[#1 \equiv #2]" = truth(is_same(a, b)); [NONE] 0.0, [NONE] 0.0;
+    Select steered by c "select" r"\mathrm{if}\ #3\ \mathrm{then}\ #1\ \mathrm{else}\ #2" = if c > 0.0 { a } else { b };
+        [C] first_if(c), [C] second_if(c);
+    // `a` is the entry that the index `c` picked from a table of `b` entries. Compiled code picks it anew.
+    LookUp steered by c "look_up" r"\mathrm{entry}_{#3}(#1)" = a; [NONE] 1.0, [NONE] 0.0;
+    Within "within" r"[0 \le #1 < #2]" = truth((a >= 0.0) & (a < b)); [NONE] 0.0, [NONE] 0.0;
+    // `if b < a { a = b }` and its kin, which differ from `min` and `max` at ties and NaNs.
+    TakeLess "take_less" r"\min\nolimits_{<}(#1, #2)" = if b < a { b } else { a };
+        [A | B] second_if(b.with(Lt, a)), [A | B] first_if(b.with(Lt, a));
+    TakeGreater "take_greater" r"\max\nolimits_{>}(#1, #2)" = if b > a { b } else { a };
+        [A | B] second_if(a.with(Lt, b)), [A | B] first_if(a.with(Lt, b));
+    TakeLessOrEqual "take_less_or_equal" r"\min\nolimits_{\le}(#1, #2)" = if b <= a { b } else { a };
+        [A | B] second_if(b.with(Le, a)), [A | B] first_if(b.with(Le, a));
+    TakeGreaterOrEqual "take_greater_or_equal" r"\max\nolimits_{\ge}(#1, #2)" = if b >= a { b } else { a };
+        [A | B] second_if(a.with(Le, b)), [A | B] first_if(a.with(Le, b));
+}
+
+impl Op {
+    /// The result of an operation on one or two operands.
+    #[inline(always)]
+    pub fn value(self, a: f64, b: f64) -> f64 {
+        self.value_of([a, b, 0.0])
+    }
+
+    /// Whether a replay is valid only where its result is zero.
+    #[inline(always)]
+    pub fn is_guard(self) -> bool {
+        matches!(self, Op::Guard | Op::Branch)
+    }
+
+    /// The kind of running total that it can be a link of: a sum, or one of the extrema.
+    #[inline(always)]
+    pub(crate) fn fold(self) -> Option<Op> {
+        use Op::*;
+        match self {
+            Add | Sub => Some(Add),
+            Max | Min | TakeLess | TakeGreater | TakeLessOrEqual | TakeGreaterOrEqual => Some(self),
+            _ => None,
+        }
+    }
+}
+
+#[inline(always)]
+fn is_same(a: f64, b: f64) -> bool {
+    (a.to_bits() == b.to_bits()) | (a.is_nan() & b.is_nan())
+}
+
+/// The slope by the operand that is picked where `condition` is positive.
+#[inline(always)]
+fn first_if<N: Number>(condition: Term<N>) -> Term<N> {
+    condition.with(Op::When, 1.0)
+}
+
+/// The slope by the other one.
+#[inline(always)]
+fn second_if<N: Number>(condition: Term<N>) -> Term<N> {
+    condition.with(Op::Unless, 1.0)
 }
 
 #[inline(always)]

@@ -1,8 +1,8 @@
 //! A chunk of records, and walks over it from either end.
 
 use super::buffer::Buffer;
-use super::code::{FIRST_UNARY_CODE, Layout, Step};
-use super::frame::{Frame, FrameKind};
+use super::code::{FIRST_LISTED_CODE, FIRST_UNARY_CODE, Layout, Source, Step};
+use super::frame::Frame;
 use crate::branch::branch;
 use crate::op::Op;
 
@@ -67,7 +67,8 @@ pub struct Records<'a>(Chunk<'a>);
 
 /// Runs `$body` with `$layout` bound to the layout of `$code`, or else `$other`. For the common operations,
 /// which are arithmetic and the first few functions, it is a constant, so that each gets straight-line code
-/// of its own. The rest are taken only with `$all`; for comparisons and selections the operation is a constant.
+/// of its own. The rest are taken only with `$all`; so is the layout of guards and selections, and for comparisons the
+/// operation.
 macro_rules! dispatch {
     ($code:ident, $all:expr, |$layout:ident| $body:block else $other:block) => {
         if $code < 16 {
@@ -80,10 +81,14 @@ macro_rules! dispatch {
             dispatch!(@ $code, [4 2 1], FIRST_UNARY_CODE, $layout $body)
         } else if $code & !3 == FIRST_UNARY_CODE + 8 {
             dispatch!(@ $code, [2 1], FIRST_UNARY_CODE + 8, $layout $body)
+        } else if $all && $code & !7 == FIRST_LISTED_CODE {
+            dispatch!(@ $code, [4 2 1], FIRST_LISTED_CODE, $layout $body)
         } else if $all && let Some(looked_up) = Layout::of($code) {
+            // Only the listed codes above have a third operand.
+            let looked_up = Layout { sources: [looked_up.sources[0], looked_up.sources[1], Source::Absent], ..looked_up };
             let op = looked_up.op as u8 - 4;
-            if op < 8 {
-                branch!(op, [4 2 1], OP = 4 => {
+            if op < 4 {
+                branch!(op, [2 1], OP = 4 => {
                     let $layout = Layout { op: const { Op::ALL[OP as usize] }, ..looked_up };
                     $body
                 })
@@ -196,10 +201,10 @@ impl<'a> Records<'a> {
     pub(crate) fn frame(&mut self) -> Option<Frame<'a>> {
         let chunk = &mut self.0;
         let (&code, codes) = chunk.codes.split_first()?;
-        let kind = FrameKind::of(code)?;
+        Frame::has_code(code).then_some(())?;
         let len = u64::from_le_bytes(*chunk.data.last_chunk()?) as usize;
         let (rest, own) = chunk.data.split_at(chunk.data.len() - len);
-        let mut frame = Frame::read(kind, own);
+        let mut frame = Frame::read(code, own)?;
         frame.id = chunk.first_id;
         *chunk = Chunk { codes, data: rest, first_id: frame.id + frame.ids(), ..*chunk };
         Some(frame)
@@ -209,9 +214,9 @@ impl<'a> Records<'a> {
     pub(crate) fn frame_back(&mut self) -> Option<Frame<'a>> {
         let chunk = &mut self.0;
         let (&code, codes) = chunk.codes.split_last()?;
-        let kind = FrameKind::of(code)?;
+        Frame::has_code(code).then_some(())?;
         let (own, rest) = chunk.data.split_at(u64::from_le_bytes(*chunk.data.first_chunk()?) as usize);
-        let mut frame = Frame::read(kind, own);
+        let mut frame = Frame::read(code, own)?;
         frame.id = chunk.end_id - frame.ids();
         *chunk = Chunk { codes, data: rest, end_id: frame.id, ..*chunk };
         Some(frame)

@@ -6,7 +6,7 @@ use std::hint::cold_path;
 use std::ptr;
 
 use super::buffer::Buffer;
-use super::chunk::StoredChunk;
+use super::chunk::{Chunk, StoredChunk};
 use super::code::Source::{self, Absent, Constant, Offset, Previous};
 use super::code::{Layout, MAX_STEP_BYTES, encode};
 use crate::op::Op;
@@ -130,7 +130,30 @@ impl Current {
         op: Op,
         sources: [Source; 2],
         offsets: [u64; 2],
-        values: [f64; 3],
+        [a, b, result]: [f64; 3],
+    ) -> Option<Position> {
+        // SAFETY: the caller's promise is the one needed.
+        unsafe {
+            self.put_any(
+                at,
+                op,
+                [sources[0], sources[1], Absent],
+                [offsets[0], offsets[1], 0],
+                [a, b, 0.0, result],
+            )
+        }
+    }
+
+    /// # Safety
+    /// As for [`put`](Self::put).
+    #[inline(always)]
+    unsafe fn put_any(
+        &self,
+        at: Position,
+        op: Op,
+        sources: [Source; 3],
+        offsets: [u64; 3],
+        values: [f64; 4],
     ) -> Option<Position> {
         let layout = Layout::new(op, sources);
         let size = usize::from(layout.size);
@@ -215,6 +238,36 @@ pub(crate) fn single<const SIDE: usize>(
     cursor.advance(at, written, id == 0, declined)
 }
 
+/// Whether this is surely the id of a value that the current recording would take as an operand.
+#[inline(always)]
+pub(crate) fn is_at_hand(id: u64) -> bool {
+    CURRENT.with(|Current { cursor, .. }| {
+        cursor.limit.get() != 0 && cursor.offset(id) <= cursor.offset(cursor.last.get())
+    })
+}
+
+/// Like [`binary`], for an operation whose active operands are all offsets: those that `sources` says.
+#[inline(always)]
+pub(crate) fn by_offsets(
+    op: Op,
+    sources: [Source; 3],
+    ids: [u64; 3],
+    values: [f64; 4],
+    declined: impl FnOnce() -> u64,
+) -> u64 {
+    // SAFETY: the reference stays in this call.
+    let current @ Current { cursor, .. } = unsafe { Current::get() };
+    let (at, offsets) = (cursor.position(), ids.map(|id| cursor.offset(id)));
+    let is_own = |side: usize| sources[side] != Offset || offsets[side] <= cursor.offset(at.last);
+    let written = if at.last < cursor.limit.get() && is_own(0) && is_own(1) && is_own(2) {
+        // SAFETY: the limit is checked.
+        unsafe { current.put_any(at, op, sources, offsets, values) }
+    } else {
+        unwritten()
+    };
+    cursor.advance(at, written, false, declined)
+}
+
 /// Owns a cursor and the chunk that it writes to. All ids here are those that `Var`s carry.
 pub(crate) struct Writer {
     start: u64,
@@ -229,13 +282,15 @@ struct OpenChunk {
     buffer: Buffer,
     /// The buffer's address, taken once so that all writes derive from one borrow.
     base: *mut u8,
+    end: usize,
     first_id: u64,
 }
 
 impl Writer {
     /// A writer with no room, whose first record will have the id `start + 1`.
     pub fn new(start: u64) -> Self {
-        let open = OpenChunk { buffer: Buffer::default(), base: ptr::null_mut(), first_id: start + 1 };
+        let open =
+            OpenChunk { buffer: Buffer::default(), base: ptr::null_mut(), end: 0, first_id: start + 1 };
         let coded = Cell::new((start, open.base));
         Writer { start, parked: Cursor::closed(start), coded, open: RefCell::new(open) }
     }
@@ -307,7 +362,7 @@ impl Writer {
     pub fn switch(&self, mut buffer: Buffer, floor: u64) -> StoredChunk {
         let std::ops::Range { start: base, end } = buffer.as_mut_ptr_range();
         let (cursor, first_id, end_of_codes) = (self.cursor(), self.last() + 1, self.next_code());
-        let full = self.open.replace(OpenChunk { buffer, base, first_id });
+        let full = self.open.replace(OpenChunk { buffer, base, end: end.addr(), first_id });
         let chunk = StoredChunk {
             buffer: full.buffer,
             records: end_of_codes.addr() - full.base.addr(),
@@ -320,6 +375,24 @@ impl Writer {
         cursor.data.set(end);
         cursor.minus_floor.set(floor.wrapping_neg());
         chunk
+    }
+
+    /// Shows the records of the open chunk.
+    pub fn inspect<R>(&self, look: impl FnOnce(Chunk<'_>) -> R) -> R {
+        // The borrow keeps `look` from switching the buffer away. What it appends goes to other bytes.
+        let (open, end_of_codes, data) = (self.open.borrow(), self.next_code(), self.cursor().data.get());
+        let span = |start: *mut u8, end: usize| match end - start.addr() {
+            0 => &[][..],
+            // SAFETY: these bytes of the open chunk are written, and are not written again.
+            len => unsafe { std::slice::from_raw_parts(start, len) },
+        };
+        look(Chunk {
+            codes: span(open.base, end_of_codes.addr()),
+            data: span(data, open.end),
+            first_id: open.first_id - self.start,
+            end_id: self.last() + 1 - self.start,
+            floor: self.floor() - self.start,
+        })
     }
 
     /// Appends a record that takes `ids` ids, and returns the first. `fill` writes its `size` data bytes.

@@ -27,17 +27,22 @@ pub enum FrameKind {
     Leave,
     /// Ids that stand for nothing.
     Gap,
+    /// The results are copies of the operands, side by side, for [look-ups](crate::record::Op::LookUp).
+    Table,
 }
+
+/// The last code stands for all further kinds, which the tag tells apart.
+const EXTENSION: u8 = u8::MAX;
 
 impl FrameKind {
     pub(crate) fn code(self) -> u8 {
         FIRST_FRAME_CODE + self as u8
     }
 
-    pub(crate) fn of(code: u8) -> Option<Self> {
+    fn of(code: u8, tag: u32) -> Option<Self> {
         use FrameKind::*;
-        let index = code.checked_sub(FIRST_FRAME_CODE)?;
-        [Inputs, Outputs, External, Copy, Enter, Leave, Gap].get(usize::from(index)).copied()
+        let index = usize::from(code - FIRST_FRAME_CODE) + if code == EXTENSION { tag as usize } else { 0 };
+        [Inputs, Outputs, External, Copy, Enter, Leave, Gap, Table].get(index).copied()
     }
 }
 
@@ -139,15 +144,27 @@ impl<'a> Frame<'a> {
         1 + data_len(self.runs.len(), self.payload.len())
     }
 
-    /// Decodes a frame's whole data. Its id is left for the caller to set.
+    #[inline(always)]
+    pub(crate) fn has_code(code: u8) -> bool {
+        code >= FIRST_FRAME_CODE
+    }
+
+    /// Decodes a frame's whole data, if its kind is known. Its id is left for the caller to set.
     #[inline]
-    pub(crate) fn read(kind: FrameKind, data: &'a [u8]) -> Self {
+    pub(crate) fn read(code: u8, data: &'a [u8]) -> Option<Self> {
         let mut data = &data[8..data.len() - 8];
         let results = u64::from_le_bytes(take(&mut data));
         let tag = u32::from_le_bytes(take(&mut data));
         let run_count = u32::from_le_bytes(take(&mut data)) as usize;
         let (runs, payload) = data.split_at(run_count * RUN_BYTES);
-        Frame { kind, id: 0, results, tag, payload, runs: runs.as_chunks().0 }
+        Some(Frame {
+            kind: FrameKind::of(code, tag)?,
+            id: 0,
+            results,
+            tag,
+            payload,
+            runs: runs.as_chunks().0,
+        })
     }
 }
 

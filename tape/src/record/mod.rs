@@ -10,8 +10,9 @@ pub(crate) mod chunk;
 pub(crate) mod code;
 pub(crate) mod cursor;
 pub(crate) mod frame;
+pub(crate) mod guards;
 pub(crate) mod ids;
-pub(crate) mod places;
+pub(crate) mod lifetimes;
 pub(crate) mod recorder;
 pub(crate) mod recording;
 pub(crate) mod spill;
@@ -21,6 +22,7 @@ pub(crate) mod tape;
 pub use chunk::{Chunk, Record, Records};
 pub use code::{Operand, Step};
 pub use frame::{Frame, FrameKind, Run};
+pub use guards::Place;
 pub use tape::Section;
 
 pub use crate::op::Op;

@@ -3,10 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
+use super::Record;
 use super::buffer::{self, Buffer};
-use super::code::{Layout, MAX_STEP_BYTES, Operand, Source, encode};
+use super::code::{Layout, MAX_STEP_BYTES, Operand, Source, Step, encode, takes_previous};
 use super::cursor::{REACH, Writer};
 use super::frame::{self, FrameKind, Run};
+use super::guards::Guards;
 use super::ids;
 use super::recording::Options;
 use super::tape::Tape;
@@ -19,9 +23,12 @@ pub(crate) struct Recorder {
     writer: Writer,
     /// A `Var`'s id minus this is its id within the tape.
     pub start: u64,
-    options: Options,
+    pub options: Options,
     paused: Cell<bool>,
     pub tape: RefCell<Tape>,
+    pub guards: RefCell<Guards>,
+    /// The `Var` id of each table's first entry, by the table's serial number.
+    pub tables: RefCell<FxHashMap<u64, u64>>,
 }
 
 thread_local! {
@@ -35,14 +42,28 @@ pub(crate) fn current() -> Option<Rc<Recorder>> {
     LIVE.try_with(|live| live.borrow().last().cloned()).ok()?
 }
 
+/// Like [`current`], but quicker. `work` neither starts nor ends a recording.
+#[inline(always)]
+pub(crate) fn with_current<R>(work: impl FnOnce(&Recorder) -> R) -> Option<R> {
+    LIVE.try_with(|live| live.borrow().last().map(|recorder| work(recorder))).ok()?
+}
+
+/// Whether a use of the value with this id is recorded.
+#[cold]
+pub(crate) fn admits(id: u64) -> bool {
+    let recorder = current();
+    ids::local(id, recorder.as_ref().map(|recorder| recorder.start)).is_some()
+        && recorder.is_some_and(|recorder| recorder.admits_active())
+}
+
 /// Records any operation that the cursor declined. Returns the result's id, or 0 for a constant.
 #[cold]
 #[inline(never)]
-pub(crate) fn record(op: Op, operands: [u64; 2], values: [f64; 3]) -> u64 {
+pub(crate) fn record(op: Op, operands: [u64; 3], values: [f64; 4]) -> u64 {
     let recorder = current();
     let operands = operands.map(|id| ids::local(id, recorder.as_ref().map(|recorder| recorder.start)));
     match recorder {
-        Some(recorder) if operands != [None; 2] && recorder.admits_active() => {
+        Some(recorder) if operands != [None; 3] && recorder.admits_active() => {
             recorder.step(op, operands, values)
         }
         _ => 0,
@@ -51,6 +72,7 @@ pub(crate) fn record(op: Op, operands: [u64; 2], values: [f64; 3]) -> u64 {
 
 impl Recorder {
     pub fn begin(options: &Options) -> Rc<Self> {
+        crate::trial::refuse("starts a recording");
         let start = ids::claim();
         let recorder = Rc::new(Recorder {
             writer: Writer::new(start),
@@ -58,6 +80,8 @@ impl Recorder {
             options: options.clone(),
             paused: Cell::new(false),
             tape: RefCell::new(Tape::empty()),
+            guards: RefCell::default(),
+            tables: RefCell::default(),
         });
         LIVE.with_borrow_mut(|live| {
             live.last().inspect(|outer| outer.writer.set_current(false));
@@ -98,14 +122,20 @@ impl Recorder {
         !self.is_paused()
     }
 
-    fn step(&self, op: Op, operands: [Option<u64>; 2], values: [f64; 3]) -> u64 {
+    fn step(&self, op: Op, operands: [Option<u64>; 3], values: [f64; 4]) -> u64 {
         // The forms are those that the cursor would choose, so that chunk ends change no rounding.
         let is_square = op == Op::Mul && operands[0] == operands[1];
-        let (op, operands) = if is_square { (Op::Square, [operands[0], None]) } else { (op, operands) };
+        let (op, operands) = if is_square { (Op::Square, [operands[0], None, None]) } else { (op, operands) };
         let operands = operands.map(|id| id.map(|id| self.within_reach(id)));
         self.reserve(MAX_STEP_BYTES);
         let sources = std::array::from_fn(|side| match operands[side] {
-            Some(id) if id == self.writer.last() && !operands[..side].contains(&Some(id)) => Source::Previous,
+            Some(id)
+                if takes_previous(op)
+                    && id == self.writer.last()
+                    && !operands[..side].contains(&Some(id)) =>
+            {
+                Source::Previous
+            }
             Some(_) => Source::Offset,
             None if side < op.arity() => Source::Constant,
             None => Source::Absent,
@@ -115,9 +145,31 @@ impl Recorder {
         self.append(encode(op, sources), layout.size.into(), 1, |data| layout.write(data, offsets, values))
     }
 
+    /// Whether the `Var` id is so recent that an offset could reach `margin` times as far back.
+    pub fn reaches(&self, id: u64, margin: u64) -> bool {
+        self.writer.last() - id < LOOK_BACK / margin
+    }
+
+    /// The `Var` id of the latest record.
+    pub fn last(&self) -> u64 {
+        self.writer.last()
+    }
+
+    /// Visits operations from the latest back, until `visit` declines one or they are no longer at hand.
+    pub fn look_back(&self, mut visit: impl FnMut(Step) -> bool) {
+        self.writer.inspect(|open| {
+            let tape = self.tape.borrow();
+            let chunks = std::iter::once(open).chain(tape.resident_chunks().rev());
+            chunks.flat_map(|chunk| chunk.records().rev()).all(|record| match record {
+                Record::Step(step) => visit(step),
+                Record::Frame(_) => true,
+            });
+        });
+    }
+
     /// The `Var` id of this value, or of a copy, that an offset reaches from the next few chunks' floors.
     fn within_reach(&self, local: u64) -> u64 {
-        if self.writer.last() - (self.start + local) < LOOK_BACK / 2 {
+        if self.reaches(self.start + local, 2) {
             return self.start + local;
         }
         self.frame(FrameKind::Copy, 0, &[Run::single(Operand::Active(local))], 1, &[])
@@ -164,6 +216,8 @@ impl Recorder {
 
     pub fn take_tape(&self) -> Tape {
         self.switch(Buffer::default());
-        self.tape.replace(Tape::empty())
+        let mut tape = self.tape.replace(Tape::empty());
+        (tape.places, tape.tallies) = self.guards.take().finish();
+        tape
     }
 }

@@ -17,11 +17,12 @@ pub struct Options {
     pub(crate) chunk_bytes: usize,
     pub(crate) memory_limit: usize,
     pub(crate) spill_folder: Option<PathBuf>,
+    pub(crate) merges: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { chunk_bytes: buffer::LARGE, memory_limit: usize::MAX, spill_folder: None }
+        Options { chunk_bytes: buffer::LARGE, memory_limit: usize::MAX, spill_folder: None, merges: false }
     }
 }
 
@@ -47,6 +48,14 @@ impl Options {
     #[must_use]
     pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.spill_folder = Some(folder.into());
+        self
+    }
+
+    /// Records both arms of the `if`s under [`branches`](crate::branches), as the drivers do before they compile.
+    /// Set this for a tape that you [compile](Tape::compile) yourself, or to see which guards remain.
+    #[must_use]
+    pub fn merge_branches(mut self, merges: bool) -> Self {
+        self.merges = merges;
         self
     }
 }
@@ -150,7 +159,11 @@ pub fn section<R>(name: &str, work: impl FnOnce() -> R) -> R {
         let section = Section { name: name.to_owned(), file: place.file().to_owned(), line: place.line() };
         let tag = recorder.tape.borrow_mut().sections.insert_full(section).0 as u32;
         recorder.frame(FrameKind::Enter, tag, &[], 0, &[]);
-        Finally(move || _ = recorder.frame(FrameKind::Leave, tag, &[], 0, &[]))
+        let outer = recorder.guards.borrow_mut().section.replace(tag);
+        Finally(move || {
+            recorder.guards.borrow_mut().section = outer;
+            recorder.frame(FrameKind::Leave, tag, &[], 0, &[]);
+        })
     });
     work()
 }

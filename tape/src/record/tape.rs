@@ -9,7 +9,8 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::{Chunk, StoredChunk};
-use super::places::Places;
+use super::guards::{Place, Tally};
+use super::lifetimes::Lifetimes;
 use super::recording::Options;
 use super::spill::Spill;
 use crate::Result;
@@ -38,6 +39,10 @@ pub struct Tape {
     /// Which externals are the recording's one instance of their type.
     pub(crate) shared: Vec<u32>,
     pub(crate) sections: IndexSet<Section, FxBuildHasher>,
+    /// Where its guards are in the source.
+    pub(crate) places: Vec<Place>,
+    /// How the branches at each place went. A file does not keep these.
+    pub(crate) tallies: Vec<Tally>,
     pub(crate) inputs: usize,
     pub(crate) values: Vec<f64>,
     /// The seeds of the latest single reverse sweep, which a saved tape keeps.
@@ -50,7 +55,7 @@ pub struct Tape {
     /// False if active values were used while paused.
     pub(crate) replayable: bool,
     /// What narrow and wide forward sweeps keep, once the first of each has asked.
-    pub(crate) places: [OnceCell<Places>; 2],
+    pub(crate) lifetimes: [OnceCell<Lifetimes>; 2],
 }
 
 impl Tape {
@@ -62,6 +67,8 @@ impl Tape {
             externals: Vec::new(),
             shared: Vec::new(),
             sections: IndexSet::default(),
+            places: Vec::new(),
+            tallies: Vec::new(),
             inputs: 0,
             values: Vec::new(),
             seeds: RefCell::new(None),
@@ -70,7 +77,7 @@ impl Tape {
             records: 0,
             bytes: 0,
             replayable: true,
-            places: Default::default(),
+            lifetimes: Default::default(),
         }
     }
 
@@ -96,6 +103,11 @@ impl Tape {
     /// Fails if a chunk could not be written.
     pub(super) fn check_spill(&mut self) -> Result<()> {
         self.spill.take().map(Spill::checked).transpose().map(|spill| self.spill = spill)
+    }
+
+    /// The latest chunks: those in memory.
+    pub(super) fn resident_chunks(&self) -> impl DoubleEndedIterator<Item = Chunk<'_>> {
+        self.chunks.iter().map(StoredChunk::view)
     }
 
     pub(crate) fn chunk_count(&self) -> usize {
@@ -133,7 +145,7 @@ impl Tape {
     /// The first error of `visit`, or of reading a chunk from disk.
     pub fn for_each_chunk(&self, mut visit: impl FnMut(Chunk<'_>) -> Result<()>) -> Result<()> {
         self.spill.iter().try_for_each(|spill| spill.for_each(false, &mut visit))?;
-        self.chunks.iter().try_for_each(|chunk| visit(chunk.view()))
+        self.resident_chunks().try_for_each(visit)
     }
 }
 
@@ -145,7 +157,7 @@ pub(crate) trait Backwards: std::borrow::Borrow<Tape> {
 
 impl Backwards for &Tape {
     fn for_each_chunk_back(self, mut visit: &mut dyn FnMut(Chunk<'_>) -> Result<()>) -> Result<()> {
-        self.chunks.iter().rev().try_for_each(|chunk| visit(chunk.view()))?;
+        self.resident_chunks().rev().try_for_each(&mut visit)?;
         self.spill.iter().try_for_each(|spill| spill.for_each(true, &mut visit))
     }
 }

@@ -9,6 +9,7 @@ use num_traits::{
 
 use super::Var;
 use crate::op::Op;
+use crate::record::guards::Steering;
 
 macro_rules! constants {
     ($from:ident: $($name:ident)*) => {$(
@@ -49,22 +50,27 @@ impl Float for Var {
     binary!(powf Pow, max Max, min Min, hypot Hypot, atan2 Atan2, copysign Copysign);
 
     #[allow(clippy::eq_op)]
+    #[track_caller]
     fn is_nan(self) -> bool {
         self != self
     }
 
+    #[track_caller]
     fn is_infinite(self) -> bool {
         Float::abs(self) == f64::INFINITY
     }
 
+    #[track_caller]
     fn is_finite(self) -> bool {
         Float::abs(self) < f64::INFINITY
     }
 
+    #[track_caller]
     fn is_normal(self) -> bool {
         self.classify() == FpCategory::Normal
     }
 
+    #[track_caller]
     fn classify(self) -> FpCategory {
         match Float::abs(self) {
             size if size == 0.0 => FpCategory::Zero,
@@ -75,10 +81,12 @@ impl Float for Var {
         }
     }
 
+    #[track_caller]
     fn is_sign_positive(self) -> bool {
         !self.is_sign_negative()
     }
 
+    #[track_caller]
     fn is_sign_negative(self) -> bool {
         Var::ONE.copysign(self) < 0.0
     }
@@ -130,6 +138,7 @@ impl Float for Var {
         (self.sin(), self.cos())
     }
 
+    #[track_caller]
     fn integer_decode(self) -> (u64, i16, i8) {
         self.value().integer_decode()
     }
@@ -143,6 +152,7 @@ impl FloatConst for Var {
 impl Zero for Var {
     constants!(Zero: zero);
 
+    #[track_caller]
     fn is_zero(&self) -> bool {
         *self == 0.0
     }
@@ -181,33 +191,34 @@ impl Signed for Var {
         Float::signum(*self)
     }
 
+    #[track_caller]
     fn is_positive(&self) -> bool {
         self.is_sign_positive()
     }
 
+    #[track_caller]
     fn is_negative(&self) -> bool {
         self.is_sign_negative()
     }
 }
 
-// A cast to an integer guards only the integer, so a table look-up replays while it stays in its cell.
+macro_rules! integers {
+    ($($name:ident $type:ty),*) => {$(
+        #[track_caller]
+        fn $name(&self) -> Option<$type> {
+            self.trunc().leave_tape(Steering::Integer).$name()
+        }
+    )*};
+}
+
+// A cast to an integer guards only the integer.
 impl ToPrimitive for Var {
-    fn to_i64(&self) -> Option<i64> {
-        self.trunc().value().to_i64()
-    }
+    integers!(
+        to_i8 i8, to_i16 i16, to_i32 i32, to_i64 i64, to_i128 i128, to_isize isize,
+        to_u8 u8, to_u16 u16, to_u32 u32, to_u64 u64, to_u128 u128, to_usize usize
+    );
 
-    fn to_u64(&self) -> Option<u64> {
-        self.trunc().value().to_u64()
-    }
-
-    fn to_i128(&self) -> Option<i128> {
-        self.trunc().value().to_i128()
-    }
-
-    fn to_u128(&self) -> Option<u128> {
-        self.trunc().value().to_u128()
-    }
-
+    #[track_caller]
     fn to_f64(&self) -> Option<f64> {
         Some(self.value())
     }
@@ -240,6 +251,7 @@ impl NumCast for Var {
 }
 
 impl AsPrimitive<f64> for Var {
+    #[track_caller]
     fn as_(self) -> f64 {
         self.value()
     }

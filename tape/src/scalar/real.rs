@@ -145,6 +145,7 @@ impl Real for Var {
     }
 
     #[inline]
+    #[track_caller]
     fn value(self) -> f64 {
         Var::value(self)
     }
@@ -156,6 +157,6 @@ impl Real for Var {
 
     #[inline]
     fn select(self, positive: Var, otherwise: Var) -> Var {
-        self.binary::<{ Op::When as u8 }>(positive) + self.binary::<{ Op::Unless as u8 }>(otherwise)
+        self.choose(positive, otherwise)
     }
 }

@@ -1,9 +1,9 @@
 //! The scalar, and how its operations reach the tape.
 
-use std::cmp::Ordering;
 use std::fmt;
 
 use crate::op::Op;
+use crate::record::code::Source::{self, Absent, Constant, Offset};
 use crate::record::{cursor, recorder};
 
 /// A number whose arithmetic the current [`Recording`](crate::Recording) records.
@@ -28,13 +28,6 @@ impl Var {
         Var { value, id: 0 }
     }
 
-    /// The plain number, whose further use has no derivative. Records a guard on the exact value.
-    #[inline]
-    pub fn value(self) -> f64 {
-        self.with_constant(Op::Guard, self.value);
-        self.value
-    }
-
     #[inline(always)]
     pub(crate) const fn new(value: f64, id: u64) -> Self {
         Var { value, id }
@@ -51,25 +44,25 @@ impl Var {
     }
 
     #[inline(always)]
-    pub(super) fn unary(self, op: Op) -> Var {
+    pub(crate) fn unary(self, op: Op) -> Var {
         self.with_constant(op, 0.0)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn with_constant(self, op: Op, b: f64) -> Var {
+    pub(crate) fn with_constant(self, op: Op, b: f64) -> Var {
         let value = op.value(self.value, b);
         Var { value, id: single::<0>(op, self.id, [self.value, b, value]) }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn after_constant(self, op: Op, a: f64) -> Var {
+    pub(crate) fn after_constant(self, op: Op, a: f64) -> Var {
         let value = op.value(a, self.value);
         Var { value, id: single::<1>(op, self.id, [a, self.value, value]) }
     }
 
     /// `OP` is the operation's discriminant.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn binary<const OP: u8>(self, other: Var) -> Var {
+    pub(crate) fn binary<const OP: u8>(self, other: Var) -> Var {
         let op = const { Op::ALL[OP as usize] };
         let value = op.value(self.value, other.value);
         let id = cursor::binary(
@@ -80,6 +73,85 @@ impl Var {
             || mixed::<OP>(self.id, other.id, self.value, other.value, value),
         );
         Var { value, id }
+    }
+
+    /// An operation that has only this form. The operands that it takes as offsets have ids.
+    #[inline(always)]
+    pub(crate) fn in_form(op: Op, sources: [Source; 3], operands: [Var; 3]) -> Var {
+        let ([a, b, c], ids) = (operands.map(Var::unguarded), operands.map(Var::id));
+        let values = [a, b, c, op.value_of([a, b, c])];
+        Var {
+            value: values[3],
+            id: cursor::by_offsets(op, sources, ids, values, || recorder::record(op, ids, values)),
+        }
+    }
+
+    /// Itself, with no id unless it is a value of the current recording.
+    #[inline]
+    pub(crate) fn current(self) -> Var {
+        if self.id == 0 || cursor::is_at_hand(self.id) || recorder::admits(self.id) {
+            self
+        } else {
+            Var::constant(self.value)
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_constant(self) -> bool {
+        self.id == 0
+    }
+
+    /// Whether the two are one value of the tape, or one constant.
+    #[inline(always)]
+    pub(crate) fn is(self, other: Var) -> bool {
+        (self.id, self.value.to_bits()) == (other.id, other.value.to_bits())
+    }
+
+    /// A comparison or a link of a running total, chosen at run time.
+    #[inline(always)]
+    pub(crate) fn apply(self, op: Op, other: Var) -> Var {
+        match op {
+            Op::Lt => self.in_any_form::<{ Op::Lt as u8 }>(other),
+            Op::Le => self.in_any_form::<{ Op::Le as u8 }>(other),
+            Op::Eq => self.in_any_form::<{ Op::Eq as u8 }>(other),
+            _ => {
+                let ([a, b], ids) = ([self.value, other.value], [self.id, other.id, 0]);
+                let value = op.value(a, b);
+                Var { value, id: recorder::record(op, ids, [a, b, 0.0, value]) }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn in_any_form<const OP: u8>(self, other: Var) -> Var {
+        if other.id == 0 {
+            self.with_constant(const { Op::ALL[OP as usize] }, other.value)
+        } else {
+            self.binary::<OP>(other)
+        }
+    }
+
+    /// A listed operation on itself and a constant.
+    #[inline]
+    pub(crate) fn against(self, op: Op, b: f64) -> Var {
+        match self.current() {
+            Var { id: 0, value } => Var::constant(op.value(value, b)),
+            own => Var::in_form(op, [Offset, Constant, Absent], [own, Var::constant(b), Var::default()]),
+        }
+    }
+
+    /// `a` if it is positive, else `b`.
+    pub(crate) fn choose(self, a: Var, b: Var) -> Var {
+        let [a, b, c] = [a, b, self].map(Var::current);
+        match [a, b, c].map(Var::is_constant) {
+            [_, _, true] if c.value > 0.0 => a,
+            [_, _, true] => b,
+            [false, false, _] => Var::in_form(Op::Select, [Offset, Offset, Offset], [a, b, c]),
+            [false, true, _] => Var::in_form(Op::Select, [Offset, Constant, Offset], [a, b, c]),
+            [true, false, _] => Var::in_form(Op::Select, [Constant, Offset, Offset], [a, b, c]),
+            // An operation has room for one constant.
+            [true, true, _] => c.choose(c.with_constant(Op::When, a.value), b),
+        }
     }
 }
 
@@ -126,7 +198,7 @@ out_of_line! {
 
     /// Takes scalars, which stay in registers where arrays would be built on the caller's stack.
     fn declined(op: Op, a_id: u64, b_id: u64, a: f64, b: f64, result: f64) -> u64 {
-        recorder::record(op, [a_id, b_id], [a, b, result])
+        recorder::record(op, [a_id, b_id, 0], [a, b, 0.0, result])
     }
 }
 
@@ -135,68 +207,6 @@ impl From<f64> for Var {
     fn from(value: f64) -> Self {
         Var::constant(value)
     }
-}
-
-/// Compares, and guards the outcome.
-trait Holds<Right> {
-    fn holds<const OP: u8>(self, other: Right) -> bool;
-}
-
-macro_rules! comparisons {
-    ($(|$a:ident: $left:ty, $b:ident: $right:ty| $truth:expr;)*) => {$(
-        impl Holds<$right> for $left {
-            #[inline(always)]
-            fn holds<const OP: u8>(self, $b: $right) -> bool {
-                let $a = self;
-                $truth.value() != 0.0
-            }
-        }
-
-        impl PartialEq<$right> for $left {
-            #[inline]
-            fn eq(&self, other: &$right) -> bool {
-                self.holds::<{ Op::Eq as u8 }>(*other)
-            }
-        }
-
-        impl PartialOrd<$right> for $left {
-            #[inline]
-            fn partial_cmp(&self, other: &$right) -> Option<Ordering> {
-                if self < other {
-                    Some(Ordering::Less)
-                } else if self > other {
-                    Some(Ordering::Greater)
-                } else {
-                    (self == other).then_some(Ordering::Equal)
-                }
-            }
-
-            #[inline]
-            fn lt(&self, other: &$right) -> bool {
-                self.holds::<{ Op::Lt as u8 }>(*other)
-            }
-
-            #[inline]
-            fn le(&self, other: &$right) -> bool {
-                self.holds::<{ Op::Le as u8 }>(*other)
-            }
-
-            #[inline]
-            fn gt(&self, other: &$right) -> bool {
-                other.lt(self)
-            }
-
-            #[inline]
-            fn ge(&self, other: &$right) -> bool {
-                other.le(self)
-            }
-        }
-    )*};
-}
-comparisons! {
-    |a: Var, b: Var| a.binary::<OP>(b);
-    |a: Var, b: f64| a.with_constant(const { Op::ALL[OP as usize] }, b);
-    |a: f64, b: Var| b.after_constant(const { Op::ALL[OP as usize] }, a);
 }
 
 macro_rules! formats {

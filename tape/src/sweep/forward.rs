@@ -9,7 +9,7 @@ use super::rule::Push;
 use crate::external::{Flow, Pass, Port, within_pass};
 use crate::record::block::{BLOCK, Block};
 use crate::record::code::Source;
-use crate::record::places::{Places, RECENT, is_recent};
+use crate::record::lifetimes::{Lifetimes, RECENT, is_recent};
 use crate::record::store::Store;
 use crate::record::{Frame, FrameKind, Records};
 use crate::{Error, Result, Tape};
@@ -22,7 +22,7 @@ pub(super) fn sweep<const W: usize, P: Push<W>>(
     keep: bool,
 ) -> Result<Swept<W>> {
     Error::check_length("entries, one for each input", tape.inputs, inputs.len())?;
-    let places = if keep { &Places::default() } else { Places::of(tape, W >= WIDE)? };
+    let places = if keep { &Lifetimes::default() } else { Lifetimes::of(tape, W >= WIDE)? };
     let end = places.at(tape.end_id);
     let mut store = Store::new(end);
     let mut outputs = vec![[0.0; W]; tape.values.len()];
@@ -58,7 +58,11 @@ pub(super) fn sweep<const W: usize, P: Push<W>>(
 }
 
 #[multiversion(targets("x86_64+avx2+popcnt+bmi2"))]
-fn push_steps<const W: usize, P: Push<W>>(records: &mut Records<'_>, slots: Numbers<'_, W>, places: &Places) {
+fn push_steps<const W: usize, P: Push<W>>(
+    records: &mut Records<'_>,
+    slots: Numbers<'_, W>,
+    places: &Lifetimes,
+) {
     let first = records.first_id();
     let (mut previous, mut recent) = (slot(slots, places, first - 1).get(), [[0.0; W]; RECENT]);
     records.steps(
@@ -88,7 +92,7 @@ fn push_steps<const W: usize, P: Push<W>>(records: &mut Records<'_>, slots: Numb
 }
 
 #[inline(always)]
-fn slot<'a, const W: usize>(slots: Numbers<'a, W>, places: &Places, id: u64) -> &'a Cell<[f64; W]> {
+fn slot<'a, const W: usize>(slots: Numbers<'a, W>, places: &Lifetimes, id: u64) -> &'a Cell<[f64; W]> {
     slots.at(if W >= WIDE { places.at(id) } else { id })
 }
 
@@ -96,7 +100,7 @@ fn slot<'a, const W: usize>(slots: Numbers<'a, W>, places: &Places, id: u64) -> 
 struct Forward<'a, const W: usize> {
     frame: &'a Frame<'a>,
     slots: Numbers<'a, W>,
-    places: &'a Places,
+    places: &'a Lifetimes,
     constant: fn(f64) -> [f64; W],
 }
 
@@ -116,8 +120,8 @@ impl<const W: usize> Forward<'_, W> {
                 self.write(own.expect("the tape counts its inputs").as_flattened());
             }
             FrameKind::Outputs => self.read(outputs.as_flattened_mut()),
-            FrameKind::Copy => {
-                let mut numbers = [0.0; W];
+            FrameKind::Copy | FrameKind::Table => {
+                let mut numbers = vec![0.0; W * frame.results as usize];
                 self.read(&mut numbers);
                 self.write(&numbers);
             }

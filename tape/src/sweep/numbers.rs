@@ -1,6 +1,6 @@
 //! A sweep's numbers: `W` for each id.
 
-use crate::record::places::Places;
+use crate::record::lifetimes::Lifetimes;
 use crate::record::store::{Slots, Store};
 use crate::record::{Frame, Operand, Run};
 
@@ -42,7 +42,7 @@ impl<const W: usize> Numbers<'_, W> {
     pub fn gather(
         self,
         frame: &Frame<'_>,
-        places: &Places,
+        places: &Lifetimes,
         mut numbers: &mut [[f64; W]],
         constant: impl Fn(f64) -> [f64; W],
     ) {

@@ -87,9 +87,9 @@ fn pull_steps<const W: usize, const KEEP: bool, const ALL: bool, P: Pull<W>>(
             // Number by number: a whole array would be moved through integer registers.
             for k in 0..W {
                 carry[k] = match step.layout.sources {
-                    [Source::Previous, Source::Previous] => to_a[k] + to_b[k],
-                    [Source::Previous, _] => to_a[k],
-                    [_, Source::Previous] => to_b[k],
+                    [Source::Previous, Source::Previous, _] => to_a[k] + to_b[k],
+                    [Source::Previous, ..] => to_a[k],
+                    [_, Source::Previous, _] => to_b[k],
                     _ => 0.0,
                 };
             }
@@ -116,7 +116,11 @@ fn pull_frame<const W: usize>(
 ) -> Result<()> {
     match frame.kind {
         FrameKind::Outputs => slots.scatter_add(frame, seeds),
-        FrameKind::Copy => slots.scatter_add(frame, &[slots.at(frame.id).get()]),
+        FrameKind::Copy | FrameKind::Table => {
+            let mut adjoints = vec![[0.0; W]; frame.results as usize];
+            slots.get_all(frame.id, &mut adjoints);
+            slots.scatter_add(frame, &adjoints);
+        }
         FrameKind::Inputs => {
             let own = unseen.split_off_mut(unseen.len() - frame.results as usize..);
             slots.get_all(frame.id, own.expect("the tape counts its inputs"));

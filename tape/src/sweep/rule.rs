@@ -43,8 +43,7 @@ fn scale<const W: usize>(step: &Step, side: usize, partials: [f64; 2], numbers: 
 
 #[inline(always)]
 fn partials(step: &Step) -> [f64; 2] {
-    let [a, b, r] = step.values;
-    step.op().partials(a, b, r)
+    step.op().partials(step.values)
 }
 
 impl<const W: usize> Pull<W> for FirstOrder {
@@ -85,7 +84,8 @@ impl Pull<2> for SecondOrder<'_> {
         // Id 0, which constants have, keeps the tangent 0.
         let dual =
             |which: usize, id| Dual { value: step.values[which], tangent: self.tangents.at(id).get()[0] };
-        let partials = step.op().partials(dual(0, step.ids[0]), dual(1, step.ids[1]), dual(2, step.id));
+        let partials =
+            step.op().partials([dual(0, step.ids[0]), dual(1, step.ids[1]), dual(2, 0), dual(3, step.id)]);
         partials.map(|partial| {
             let share = Dual::apply(Op::Chain, partial, Dual { value: adjoint[0], tangent: adjoint[1] });
             [share.value, share.tangent]
@@ -106,6 +106,7 @@ impl Push<1> for Values {
 
     #[inline(always)]
     fn push(step: &Step, [[a], [b]]: [[f64; 1]; 2]) -> [f64; 1] {
-        [step.op().value(a, b)]
+        // The inputs are the recorded ones, so a steering operand has the value that the tape keeps.
+        [step.op().value_of([a, b, step.values[2]])]
     }
 }

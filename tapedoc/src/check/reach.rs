@@ -69,7 +69,7 @@ impl<'a> Reach<'a> {
     #[inline(always)]
     pub fn step(&mut self, step: &Step) {
         if self.get(step.id()) {
-            let [a, b] = step.operand_ids();
+            let [a, b, _] = step.operand_ids();
             self.mark(a);
             self.mark(b);
         }

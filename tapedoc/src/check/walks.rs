@@ -22,17 +22,18 @@ pub(super) struct Walk {
 /// Covers all that the walk decoded, and the row that it took the record for.
 #[inline(always)]
 pub(super) fn step_digest(row: u64, step: &Step) -> u64 {
-    let ([a, b], [x, y, z]) = (step.operand_ids(), kept_values(step));
-    let ids = (step.id() << 8 | step.op() as u64) ^ a.rotate_left(21) ^ b.rotate_left(42);
-    let values = x.to_bits() ^ y.to_bits().rotate_left(21) ^ z.to_bits().rotate_left(42);
+    let ([a, b, c], [x, y, w, z]) = (step.operand_ids(), kept_values(step));
+    let ids = (step.id() << 8 | step.op() as u64) ^ a.rotate_left(21) ^ b.rotate_left(42) ^ c.rotate_left(53);
+    let values =
+        x.to_bits() ^ y.to_bits().rotate_left(21) ^ z.to_bits().rotate_left(42) ^ w.to_bits().rotate_left(53);
     ids.wrapping_add(values).wrapping_mul(2 * row + 1)
 }
 
 /// With 0 for those that are not kept.
 #[inline(always)]
-fn kept_values(step: &Step) -> [f64; 3] {
-    let [a, b, result] = step.values();
-    [a.unwrap_or(0.0), b.unwrap_or(0.0), result.unwrap_or(0.0)]
+fn kept_values(step: &Step) -> [f64; 4] {
+    let [a, b, c, result] = step.values();
+    [a.unwrap_or(0.0), b.unwrap_or(0.0), c.unwrap_or(0.0), result.unwrap_or(0.0)]
 }
 
 pub(super) fn frame_digest(row: u64, frame: &Frame<'_>) -> u64 {
@@ -51,7 +52,7 @@ pub(super) fn forward(rank: &Rank) -> Result<Walk> {
                 |step| {
                     row += 1;
                     digest = digest.wrapping_add(step_digest(row, &step));
-                    let [a, b, result] = kept_values(&step);
+                    let [a, b, _, result] = kept_values(&step);
                     is_finite &= a.is_finite() & b.is_finite() & result.is_finite();
                 },
             );

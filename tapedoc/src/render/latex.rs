@@ -105,7 +105,7 @@ fn span(span: &Span) -> String {
 }
 
 fn formula(template: &str, operands: &[Span]) -> String {
-    operands.iter().zip(["#1", "#2"]).fold(template.into(), |formula, (operand, place)| {
+    operands.iter().zip(["#1", "#2", "#3"]).fold(template.into(), |formula, (operand, place)| {
         let text = span(operand);
         let is_compound = text.starts_with('-') || text.contains('^');
         formula.replace(place, &if is_compound { format!("({text})") } else { text })

@@ -33,15 +33,16 @@ impl<'a> Values<'a> {
         }
     }
 
-    /// The values of a step's two operands and of its result.
-    pub fn of_step(&self, step: &Step) -> [Option<f64>; 3] {
+    /// The values of a step's three operands and of its result.
+    pub fn of_step(&self, step: &Step) -> [Option<f64>; 4] {
         let mut values = step.values();
         for (value, operand) in values.iter_mut().zip(step.operands()) {
             *value = value.or_else(|| self.get(operand));
         }
-        let [a, b, result] = values;
-        let computed = || Some(step.op().value(a?, if step.op().arity() == 2 { b? } else { 0.0 }));
-        [a, b, result.or_else(computed).or_else(|| self.get(Operand::Active(step.id())))]
+        let [a, b, c, result] = values;
+        let operand = |side: usize| if side < step.op().arity() { values[side] } else { Some(0.0) };
+        let computed = || Some(step.op().value_of([a?, operand(1)?, operand(2)?]));
+        [a, b, c, result.or_else(computed).or_else(|| self.get(Operand::Active(step.id())))]
     }
 
     /// Takes in what a page tells of its own values and of earlier ones.
@@ -51,7 +52,7 @@ impl<'a> Values<'a> {
                 Record::Step(step) => {
                     let values = self.of_step(&step);
                     step.operands().zip(values).for_each(|(operand, value)| self.set(operand, value));
-                    self.set(Operand::Active(step.id()), values[2]);
+                    self.set(Operand::Active(step.id()), values[3]);
                 }
                 Record::Frame(frame) => {
                     let results = (frame.id..frame.id + frame.results).map(Operand::Active);

@@ -214,7 +214,7 @@ impl<'a> Maker<'a> {
         row.step = Some(step.op());
         row.operands = step.operands().map(|first| Run { first, len: 1, stride: 0 }.into()).collect();
         row.operand_values = values[..row.operands.len()].to_vec();
-        row.values = vec![values[2]];
+        row.values = vec![values[3]];
         self.fill_result(row, step.id(), 1);
     }
 
@@ -238,7 +238,7 @@ impl<'a> Maker<'a> {
                 (row.note, row.source) = (Some(section.name.clone()), Some(section.into()));
             }
             FrameKind::Gap => (row.note, row.values) = (Some(plural(frame.results, "unused id")), Vec::new()),
-            FrameKind::Copy => {}
+            FrameKind::Copy | FrameKind::Table => {}
         }
         if frame.results > 0 && frame.kind != FrameKind::Gap {
             self.fill_result(row, frame.id, frame.results);

@@ -26,7 +26,20 @@ pub(crate) enum Place {
 pub(super) enum Goal {
     Store(usize),
     Check,
-    Scatter { input: usize, negative: bool },
+    /// If the input is a table, the node at `position` says which entry.
+    Scatter {
+        input: usize,
+        negative: bool,
+        position: Option<usize>,
+    },
+}
+
+impl Goal {
+    /// The nodes that a node's goal reads.
+    pub fn nodes(&(node, goal): &(usize, Goal)) -> impl Iterator<Item = usize> + use<> {
+        let position = if let Goal::Scatter { position, .. } = goal { position } else { None };
+        std::iter::once(node).chain(position)
+    }
 }
 
 pub(crate) struct Code {
@@ -52,7 +65,7 @@ struct Emitter<'a> {
 impl Code {
     /// `known` gives the nodes that need no computing.
     pub(super) fn new(graph: &Graph, mut goals: Vec<(usize, Goal)>, known: Vec<Option<Place>>) -> Code {
-        let uses = graph.uses(goals.iter().map(|goal| goal.0), |node| known[node].is_some());
+        let uses = graph.uses(goals.iter().flat_map(Goal::nodes), |node| known[node].is_some());
         let computed = |node: usize| match graph.get(node) {
             Expression::Apply(op, operands) if uses[node] > 0 && known[node].is_none() => {
                 Some((op, operands))
@@ -75,7 +88,8 @@ impl Code {
             }
         }
 
-        goals.sort_by_key(|goal| goal.0);
+        let ready_at = |goal: &(usize, Goal)| Goal::nodes(goal).max();
+        goals.sort_by_key(ready_at);
         let mut goals = goals.into_iter().peekable();
         let (free, places, instructions) = Default::default();
         let (homes, held) = (known.clone(), vec![None; graph.len()]);
@@ -89,8 +103,8 @@ impl Code {
                 };
                 emitter.compute(node, op, operands, fused[node], column);
             }
-            while let Some((_, goal)) = goals.next_if(|goal| goal.0 == node) {
-                emitter.reach(node, goal);
+            while let Some((subject, goal)) = goals.next_if(|goal| ready_at(goal) == Some(node)) {
+                emitter.reach(subject, goal);
             }
         }
         let Emitter { instructions, places, registers, .. } = emitter;
@@ -103,17 +117,27 @@ impl Emitter<'_> {
         &mut self,
         node: usize,
         op: Op,
-        operands: [usize; 2],
+        operands: [usize; 3],
         fused: Option<usize>,
         column: Option<usize>,
     ) {
         let instruction = match fused.map(|side| (side, self.graph.get(operands[side]))) {
-            Some((side, Expression::Apply(inner, [a, b]))) => {
+            Some((side, Expression::Apply(inner, [a, b, _]))) => {
                 let ([a, b, c], to) = self.connect([a, b, operands[1 - side]], node, column);
                 Instruction::fused(inner, op, side, to, [a, b, c])
             }
+            _ if let (Op::LookUp, Expression::Leaf(Place::Input(table))) =
+                (op, self.graph.get(operands[0])) =>
+            {
+                let ([position], to) = self.connect([operands[2]], node, column);
+                Instruction::look_up(table as u16, to, position)
+            }
+            _ if op == Op::Select => {
+                let (operands, to) = self.connect(operands, node, column);
+                Instruction::select(to, operands)
+            }
             _ => {
-                let ([a, b], to) = self.connect(operands, node, column);
+                let ([a, b], to) = self.connect([operands[0], operands[1]], node, column);
                 Instruction::apply(op, to, [a, b])
             }
         };
@@ -145,10 +169,12 @@ impl Emitter<'_> {
                 Instruction::apply(Op::StopGradient, self.index(Place::Column(column)), [a, a])
             }
             Goal::Check => Instruction::check(a),
-            Goal::Scatter { input, negative } => Instruction::scatter(input as u16, a, negative),
+            Goal::Scatter { input, negative, position } => {
+                Instruction::scatter(input as u16, a, negative, position.map(|position| self.read(position)))
+            }
         };
         self.instructions.push(instruction);
-        self.done_with(node);
+        Goal::nodes(&(node, goal)).for_each(|node| self.done_with(node));
     }
 
     fn read(&mut self, node: usize) -> u16 {

@@ -11,8 +11,8 @@ use crate::op::{Number, Op};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Expression {
     Leaf(Place),
-    /// A unary operation has its operand twice.
-    Apply(Op, [usize; 2]),
+    /// The first operand fills the places beyond the arity. A unary operation reads it twice.
+    Apply(Op, [usize; 3]),
 }
 
 /// Operands come before their users.
@@ -33,10 +33,10 @@ impl Graph {
         let mut uses = vec![0; self.len()];
         goals.for_each(|node| uses[node] += 1);
         for node in (0..self.len()).rev() {
-            if let (1.., Expression::Apply(_, operands)) = (uses[node], self.get(node))
+            if let (1.., Expression::Apply(op, operands)) = (uses[node], self.get(node))
                 && !known(node)
             {
-                operands.into_iter().for_each(|operand| uses[operand] += 1);
+                operands[..op.arity().max(2)].iter().for_each(|&operand| uses[operand] += 1);
             }
         }
         uses
@@ -73,12 +73,31 @@ impl<'a> Symbol<'a> {
         Some(place)
     }
 
+    /// Like [`Number::apply`], for any arity.
+    pub fn apply_to(graph: &'a RefCell<Graph>, op: Op, operands: [Self; 3]) -> Self {
+        match op.arity() {
+            3 => Symbol::new(graph, Expression::Apply(op, operands.map(|operand| operand.index(graph)))),
+            _ => Symbol::apply(op, operands[0], operands[1]),
+        }
+    }
+
+    /// If it is 1 or 0 by a condition: the half of a selection that it is, and that condition.
+    pub fn as_mask(self) -> Option<(Op, Self)> {
+        let Symbol::Node(graph, node) = self else { return None };
+        let Expression::Apply(op @ (Op::When | Op::Unless), [condition, one, _]) = graph.borrow().get(node)
+        else {
+            return None;
+        };
+        (Symbol::Node(graph, one).place() == Some(Place::Literal(1f64.to_bits())))
+            .then_some((op, Symbol::Node(graph, condition)))
+    }
+
     /// Takes off a leading minus, and says whether there was one.
     pub fn without_sign(self) -> (Self, bool) {
         match self {
             Symbol::Literal(value) => (Symbol::Literal(value.abs()), value < 0.0),
             Symbol::Node(graph, node) => match graph.borrow().get(node) {
-                Expression::Apply(Op::Neg, [inner, _]) => (Symbol::Node(graph, inner), true),
+                Expression::Apply(Op::Neg, [inner, ..]) => (Symbol::Node(graph, inner), true),
                 _ => (self, false),
             },
         }
@@ -97,7 +116,7 @@ impl Number for Symbol<'_> {
             (Symbol::Node(graph, _), _) | (_, Symbol::Node(graph, _)) => {
                 // As a product, a square can fuse with its user.
                 let op = if op == Op::Square { Op::Mul } else { op };
-                Symbol::new(graph, Expression::Apply(op, [a.index(graph), b.index(graph)]))
+                Symbol::new(graph, Expression::Apply(op, [a, b, a].map(|operand| operand.index(graph))))
             }
         }
     }

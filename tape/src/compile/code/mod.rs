@@ -33,6 +33,7 @@ impl<'a> Signed<'a> {
         let size = match partial {
             Symbol::Literal(0.0) => return None,
             Symbol::Literal(1.0) => self.size,
+            _ if let Some((half, condition)) = partial.as_mask() => Symbol::apply(half, condition, self.size),
             _ => Symbol::apply(if is_regular { Op::Mul } else { Op::Chain }, partial, self.size),
         };
         Some(Signed { size, negative: self.negative != flipped })
@@ -55,7 +56,7 @@ impl KernelCode {
     pub fn new(kernel: &Kernel, regular: &[bool]) -> Self {
         let graph = &RefCell::new(Graph::default());
         let leaf = |place| Symbol::leaf(graph, place);
-        let mut operands = vec![[Symbol::Literal(0.0); 2]; kernel.nodes.len()];
+        let mut operands = vec![[Symbol::Literal(0.0); 3]; kernel.nodes.len()];
         let mut results = vec![Symbol::Literal(0.0); kernel.nodes.len()];
         let mut constants = (0..kernel.constants.len()).rev();
         for (index, node) in kernel.nodes.iter().enumerate().rev() {
@@ -68,7 +69,13 @@ impl KernelCode {
                     Ref::Input(input) => leaf(Place::Input(input)),
                 };
             }
-            results[index] = Symbol::apply(node.op, operands[index][0], operands[index][1]);
+            if let (Op::LookUp, [_, len, position]) = (node.op, &mut operands[index]) {
+                // An index beyond the table fails a guard, or is in an arm that is not taken.
+                let last = Symbol::apply(Op::Sub, *len, Symbol::Literal(1.0));
+                *position =
+                    Symbol::apply(Op::Min, Symbol::apply(Op::Max, *position, Symbol::Literal(0.0)), last);
+            }
+            results[index] = Symbol::apply_to(graph, node.op, operands[index]);
         }
 
         let mut adjoints = vec![None; kernel.nodes.len()];
@@ -76,9 +83,16 @@ impl KernelCode {
         for (output, &node) in kernel.outputs.iter().enumerate() {
             adjoints[usize::from(node)] = Some(Signed { size: leaf(Place::Seed(output)), negative: false });
         }
+        let node_of = |symbol: Symbol<'_>| symbol.index(graph);
+        let mut scatters = Vec::new();
         for (index, node) in kernel.nodes.iter().enumerate() {
-            let Some(adjoint) = adjoints[index] else { continue };
-            let partials = node.op.partials(operands[index][0], operands[index][1], results[index]);
+            let Some(adjoint @ Signed { size, negative }) = adjoints[index] else { continue };
+            let [a, b, c] = operands[index];
+            if let (Op::LookUp, Ref::Input(input)) = (node.op, kernel.operand(index, 0)) {
+                scatters.push((node_of(size), Goal::Scatter { input, negative, position: Some(node_of(c)) }));
+                continue;
+            }
+            let partials = node.op.partials([a, b, c, results[index]]);
             for (side, partial) in partials.into_iter().enumerate().take(node.op.arity()) {
                 let total = match kernel.operand(index, side) {
                     Ref::Constant => continue,
@@ -92,12 +106,11 @@ impl KernelCode {
             }
         }
 
-        let node_of = |symbol: Symbol<'_>| symbol.index(graph);
-        let scatters: Vec<_> = (input_adjoints.iter().enumerate())
-            .filter_map(|(input, total)| {
-                total.map(|Signed { size, negative }| (node_of(size), Goal::Scatter { input, negative }))
+        scatters.extend(input_adjoints.iter().enumerate().filter_map(|(input, total)| {
+            total.map(|Signed { size, negative }| {
+                (node_of(size), Goal::Scatter { input, negative, position: None })
             })
-            .collect();
+        }));
         let results: Vec<usize> = results.into_iter().map(node_of).collect();
         let graph = graph.borrow();
 
@@ -113,8 +126,9 @@ impl KernelCode {
             .filter(|&node| !is_vectorised(kernel.nodes[node].op))
             .map(|node| results[node])
             .collect();
-        let uses = graph
-            .uses(scatters.iter().map(|goal| goal.0), |node| known[node].is_some() || costly.contains(&node));
+        let uses = graph.uses(scatters.iter().flat_map(Goal::nodes), |node| {
+            known[node].is_some() || costly.contains(&node)
+        });
         for node in costly {
             if uses[node] > 0 && known[node].is_none() {
                 known[node] = Some(Place::Column(columns.len()));

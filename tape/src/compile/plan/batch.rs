@@ -4,7 +4,6 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Plan;
-use super::chains::fold_of;
 use super::kernel::{Entry, Kernel, Node};
 use super::list::List;
 use crate::op::Op;
@@ -68,7 +67,8 @@ impl Batch {
 pub(crate) struct Fold {
     pub id: u32,
     pub terms: usize,
-    pub start: f64,
+    /// Without one, the first term is the start.
+    pub start: Option<f64>,
 }
 
 /// The long folds of one height and operation.
@@ -84,8 +84,7 @@ pub(crate) struct Folds {
 impl Folds {
     fn add(&mut self, entries: &[Entry]) {
         let before = self.terms.len();
-        // Either gives way to any first term.
-        let mut start = if self.op == Op::Add { -0.0 } else { f64::NAN };
+        let mut start = None;
         for (index, entry) in entries.iter().enumerate() {
             let link = entries.get(index + 1).map(|next| next.id);
             let is_term = |id: u32| id != 0 && Some(id) != link;
@@ -93,11 +92,11 @@ impl Folds {
                 let negative = match entry.op {
                     Op::Add => false,
                     Op::Sub => side == 1,
-                    _ => entry.operands.map(is_term) == [true, false] && side == 0,
+                    _ => entry.operands.map(is_term) == [true, false, false] && side == 0,
                 };
                 let sign = if negative { -1.0 } else { 1.0 };
                 if entry.operands[side] == 0 {
-                    start = sign * entry.constant;
+                    start = Some(if negative { -entry.constant } else { entry.constant });
                 } else if is_term(entry.operands[side]) {
                     self.signs.push(self.terms.len(), sign);
                     self.terms.push(entry.operands[side]);
@@ -136,7 +135,7 @@ impl Batcher {
     /// Returns the group's kernel, unless it is a long fold.
     #[inline]
     pub fn add(&mut self, entries: &[Entry], height: u32, is_fold: bool) -> Option<usize> {
-        if let Some(op) = fold_of(entries[0].op).filter(|_| is_fold && entries.len() > LONGEST_KERNEL_FOLD) {
+        if let Some(op) = entries[0].op.fold().filter(|_| is_fold && entries.len() > LONGEST_KERNEL_FOLD) {
             let (folds, terms, signs) = Default::default();
             self.folds.entry((height, op)).or_insert(Folds { height, op, folds, terms, signs }).add(entries);
             return None;

@@ -18,16 +18,6 @@ pub(super) struct Chains {
     pub ends: Bits,
 }
 
-/// The kind of fold that an operation can be a link of.
-#[inline(always)]
-pub(super) fn fold_of(op: Op) -> Option<Op> {
-    match op {
-        Op::Add | Op::Sub => Some(Op::Add),
-        Op::Max | Op::Min => Some(op),
-        _ => None,
-    }
-}
-
 /// An id's state is `UNUSED`, `USED`, or, if its only use is a link, the id that ends that chain.
 const UNUSED: u32 = 0;
 const USED: u32 = u32::MAX;
@@ -39,34 +29,31 @@ fn used_by(state: u32, end: u32) -> u32 {
 
 /// The kind of each chain, by the id that ends it.
 struct Kinds {
-    /// Whether any is not a sum.
-    any: bool,
-    maxima: Bits,
-    minima: Bits,
+    /// For each kind but sums that the tape has, the ends of its chains.
+    extrema: Vec<(Op, Bits)>,
+    end_id: u64,
 }
 
 impl Kinds {
     #[inline(always)]
     fn note(&mut self, end: u32, fold: Op) {
         if fold != Op::Add {
-            self.any = true;
-            if fold == Op::Max { &mut self.maxima } else { &mut self.minima }.insert(end);
+            if self.extrema.iter().all(|known| known.0 != fold) {
+                self.extrema.push((fold, Bits::new(self.end_id)));
+            }
+            self.extrema.iter_mut().filter(|known| known.0 == fold).for_each(|known| known.1.insert(end));
         }
     }
 
     #[inline(always)]
     fn fold_at(&self, end: u32) -> Op {
-        match self.any {
-            true if self.maxima.contains(end) => Op::Max,
-            true if self.minima.contains(end) => Op::Min,
-            _ => Op::Add,
-        }
+        self.extrema.iter().find(|known| known.1.contains(end)).map_or(Op::Add, |known| known.0)
     }
 }
 
 pub(super) fn find(tape: &Tape) -> Result<Chains> {
     let mut chains = Chains { links: Bits::new(tape.end_id), ends: Bits::new(tape.end_id) };
-    let mut kinds = Kinds { any: false, maxima: Bits::new(tape.end_id), minima: Bits::new(tape.end_id) };
+    let mut kinds = Kinds { extrema: Vec::new(), end_id: tape.end_id };
     let mut next_external = USED;
     Store::<u32>::new(tape.end_id).walk_back(tape, true, |records, states| {
         if let Some(frame) = records.frame_back() {
@@ -86,11 +73,11 @@ pub(super) fn find(tape: &Tape) -> Result<Chains> {
             |step, slot| {
                 let (id, stored, carried) = (step.id as u32, slot.take(), std::mem::take(&mut carry));
                 let state = if stored == UNUSED { carried } else { used_by(carried, stored) };
-                if state == UNUSED && step.op() != Op::Guard {
+                if state == UNUSED && !step.op().is_guard() {
                     return true;
                 }
                 let mut end = USED;
-                if let Some(fold) = fold_of(step.op()) {
+                if let Some(fold) = step.op().fold() {
                     end = id;
                     if state < next_external && kinds.fold_at(state) == fold {
                         end = state;
@@ -102,7 +89,7 @@ pub(super) fn find(tape: &Tape) -> Result<Chains> {
                         kinds.note(id, fold);
                     }
                 }
-                for side in [0, 1] {
+                for side in [0, 1, 2] {
                     match step.layout.sources[side] {
                         Source::Previous => carry = used_by(carry, end),
                         Source::Offset => {

@@ -5,10 +5,10 @@
 //! that use the same near value merge if their heights are equal, since then neither feeds the other.
 
 use super::batch::Batcher;
-use super::chains::{Chains, fold_of};
+use super::chains::Chains;
 use super::kernel::{Entry, Role};
 use super::state::{GROUP, both_demands, demand, supply};
-use super::{Call, NEAR, Plan};
+use super::{Call, NEAR, Plan, Table};
 use crate::op::Op;
 use crate::record::store::Slots;
 use crate::record::{Frame, FrameKind, Operand, Run, Step};
@@ -74,7 +74,7 @@ impl<'a> Grouper<'a> {
     pub fn visit(&mut self, step: &Step, state: u32, states: Slots<'_, u32>) {
         if self.is_link(state) {
             self.link(step, state, states);
-        } else if state != 0 || step.op() == Op::Guard {
+        } else if state != 0 || step.op().is_guard() {
             self.step(Entry::of(step), state, states);
         }
     }
@@ -93,14 +93,14 @@ impl<'a> Grouper<'a> {
 
     #[inline(always)]
     fn step(&mut self, Entry { id, operands, op, constant, .. }: Entry, state: u32, states: Slots<'_, u32>) {
-        self.step_in_parts(id, operands, op, constant, state, states);
+        self.step_in_parts([id, operands[2]], [operands[0], operands[1]], op, constant, state, states);
     }
 
     /// A whole entry would be passed through memory, and read back in wider pieces than it was written.
     #[inline(never)]
     fn step_in_parts(
         &mut self,
-        id: u32,
+        [id, c]: [u32; 2],
         [a, b]: [u32; 2],
         op: Op,
         constant: f64,
@@ -110,7 +110,7 @@ impl<'a> Grouper<'a> {
         // The operation holds a pointer to its group until its operands have theirs.
         let (mut own, role) = self.group_for(state, id, op);
         let (group, entry) =
-            (&mut self.groups[own as usize], Entry { id, operands: [a, b], op, role, constant });
+            (&mut self.groups[own as usize], Entry { id, operands: [a, b, c], op, role, constant });
         if group.kind == Kind::Fold {
             return self.add_link(entry, own, states);
         }
@@ -121,13 +121,16 @@ impl<'a> Grouper<'a> {
         if b != 0 {
             own = self.use_operand(own, b, id, states);
         }
+        if c != 0 {
+            own = self.use_operand(own, c, id, states);
+        }
         self.release(own);
     }
 
     /// Finds or starts the group of an operation in this state.
     #[inline(always)]
     fn group_for(&mut self, mut state: u32, id: u32, op: Op) -> (u32, Role) {
-        let mut is_fold = fold_of(op).is_some() && self.chains.ends.contains(id);
+        let mut is_fold = op.fold().is_some() && self.chains.ends.contains(id);
         if state & GROUP != 0 {
             let index = self.follow(state & !GROUP);
             let group = &self.groups[index as usize];
@@ -141,7 +144,7 @@ impl<'a> Grouper<'a> {
         let (height, role) = supply(state, self.floor);
         self.highest = self.highest.max(height);
         self.open += usize::from(!is_fold);
-        let (role, kind) = if op == Op::Guard {
+        let (role, kind) = if op.is_guard() {
             (Role::Check, Kind::Floating)
         } else {
             self.batcher.plan.stored.insert(id);
@@ -162,7 +165,7 @@ impl<'a> Grouper<'a> {
         let group = &mut self.groups[index as usize];
         (group.parent, group.pointers, group.height, group.last_id, group.kind) =
             (index, 1, height, id, kind);
-        group.is_sum = kind == Kind::Fold && fold_of(op) == Some(Op::Add);
+        group.is_sum = kind == Kind::Fold && op.fold() == Some(Op::Add);
         (index, role)
     }
 
@@ -218,7 +221,7 @@ impl<'a> Grouper<'a> {
     fn add_link(&mut self, entry: Entry, own: u32, states: Slots<'_, u32>) {
         let group = &mut self.groups[own as usize];
         group.entries.push(entry);
-        let ([a, b], demand, links) = (entry.operands, group.demand(), &self.chains.links);
+        let ([a, b, _], demand, links) = (entry.operands, group.demand(), &self.chains.links);
         let (link, term) = if b != 0 && links.contains(a) {
             (a, b)
         } else if a != 0 && entry.op != Op::Sub && links.contains(b) {
@@ -298,6 +301,19 @@ impl<'a> Grouper<'a> {
         }
     }
 
+    /// Unlike an external record, a table holds nothing up but its own users.
+    fn table(&mut self, frame: &Frame<'_>, states: Slots<'_, u32>) {
+        let (entries, mut wanted) = (frame.id as u32..(frame.id + frame.results) as u32, 0);
+        for id in entries.clone() {
+            self.batcher.plan.stored.insert(id);
+            wanted = wanted.max(self.settle(states.at(id.into()).take()));
+        }
+        let height = supply(wanted, self.floor).0;
+        self.highest = self.highest.max(height);
+        self.batcher.plan.tables.push(Table { height, operands: frame.runs().collect(), entries });
+        frame.operand_ids().for_each(|id| self.store(id as u32, demand(height, false), states));
+    }
+
     pub fn frame(&mut self, frame: &Frame<'_>, states: Slots<'_, u32>) {
         let results = frame.id as u32..(frame.id + frame.results) as u32;
         match frame.kind {
@@ -305,13 +321,14 @@ impl<'a> Grouper<'a> {
             FrameKind::Copy => {
                 let state = states.at(frame.id).take();
                 if let (1.., Some(Run { first: Operand::Active(id), .. })) = (state, frame.runs().next()) {
-                    let operands = [id as u32, 0];
+                    let operands = [id as u32, 0, 0];
                     let entry =
                         Entry { id: results.start, operands, op: Op::Add, role: Role::Inner, constant: -0.0 };
                     self.step(entry, state, states);
                 }
                 return;
             }
+            FrameKind::Table => return self.table(frame, states),
             FrameKind::Inputs => self.batcher.plan.inputs.push(results.clone()),
             FrameKind::Outputs => self.batcher.plan.outputs = frame.runs().collect(),
             FrameKind::External => {

@@ -24,7 +24,7 @@ pub(crate) enum Role {
 pub(super) struct Entry {
     pub id: u32,
     /// 0 where constant or absent.
-    pub operands: [u32; 2],
+    pub operands: [u32; 3],
     pub op: Op,
     pub role: Role,
     pub constant: f64,
@@ -33,9 +33,8 @@ pub(super) struct Entry {
 impl Entry {
     #[inline(always)]
     pub fn of(step: &Step) -> Self {
-        let operands = [step.ids[0] as u32, step.ids[1] as u32];
-        let constant = if step.is_active(0) { step.values[1] } else { step.values[0] };
-        Entry { id: step.id as u32, operands, op: step.op(), role: Role::Inner, constant }
+        let operands = [step.ids[0] as u32, step.ids[1] as u32, step.ids[2] as u32];
+        Entry { id: step.id as u32, operands, op: step.op(), role: Role::Inner, constant: step.constant() }
     }
 }
 
@@ -45,7 +44,7 @@ pub(crate) struct Node {
     pub op: Op,
     pub role: Role,
     /// Indices into: nothing, then the nodes, then the inputs.
-    operands: [u16; 2],
+    operands: [u16; 3],
 }
 
 /// What a node's operand is.
@@ -74,7 +73,7 @@ impl Kernel {
         let mut kernel =
             Kernel { nodes: Vec::new(), readers: Vec::new(), constants: Vec::new(), outputs: Vec::new() };
         for (entry, index) in entries.iter().zip(0..) {
-            let operands = [0, 1].map(|side| {
+            let operands = [0, 1, 2].map(|side| {
                 let id = entry.operands[usize::from(side)];
                 places.get(&id).copied().unwrap_or_else(|| {
                     kernel.readers.push((index, side));
@@ -96,6 +95,13 @@ impl Kernel {
 
     pub fn inputs(&self) -> usize {
         self.readers.len()
+    }
+
+    /// The inputs that stand for the tables in which it looks up.
+    pub fn tables(&self) -> impl Iterator<Item = usize> {
+        let is_table =
+            |&(node, side): &(u16, u8)| side == 0 && self.nodes[usize::from(node)].op == Op::LookUp;
+        (0..self.inputs()).filter(move |&input| is_table(&self.readers[input]))
     }
 
     /// Roughly how many loops its forward code has.
@@ -127,13 +133,14 @@ impl Kernel {
         let first = entries[entries.len() - 1].id;
         let mut same = true;
         ids.extend(self.readers.iter().map(|&(node, side)| {
-            let id = entries[usize::from(node)].operands[usize::from(side % 2)];
+            let id = entries[usize::from(node)].operands[usize::from(side.min(2))];
             same &= id != 0 && (id < first || stored.contains(id));
             id
         }));
         for (node, entry) in self.nodes.iter().zip(entries) {
             let is_wired = |side: usize| ids[usize::from(node.operands[side])] == entry.operands[side];
-            same &= (node.op == entry.op) & (node.role == entry.role) & is_wired(0) & is_wired(1);
+            same &=
+                (node.op == entry.op) & (node.role == entry.role) & is_wired(0) & is_wired(1) & is_wired(2);
         }
         same
     }

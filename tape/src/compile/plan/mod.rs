@@ -39,6 +39,13 @@ pub(super) struct Call {
     pub payload: Vec<u8>,
 }
 
+/// A table, whose entries are copied side by side for look-ups.
+pub(super) struct Table {
+    pub height: u32,
+    pub operands: Vec<Run>,
+    pub entries: std::ops::Range<u32>,
+}
+
 /// A tape as batches of work, whose values are still known by their ids. All lists run last to first.
 #[derive(Default)]
 pub(crate) struct Plan {
@@ -46,6 +53,7 @@ pub(crate) struct Plan {
     pub(super) batches: Vec<Batch>,
     pub(super) folds: Vec<Folds>,
     pub(super) calls: Vec<Call>,
+    pub(super) tables: Vec<Table>,
     pub(super) inputs: Vec<std::ops::Range<u32>>,
     pub(super) outputs: Vec<Run>,
     /// The ids whose values live in memory.
@@ -82,6 +90,7 @@ impl Plan {
             .folds
             .iter()
             .map(|folds| 20.0 + if folds.op == Op::Add { 0.6 } else { 1.5 } * folds.terms.len() as f64);
-        kernels.chain(folds).sum()
+        let tables = self.tables.iter().map(|table| 20.0 + 0.3 * table.entries.len() as f64);
+        kernels.chain(folds).chain(tables).sum()
     }
 }

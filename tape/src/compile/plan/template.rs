@@ -5,7 +5,6 @@ use super::group::Grouper;
 use super::kernel::{Entry, Kernel, Ref, Role};
 use super::state::{GROUP, both_demands, demand, supply};
 use super::turns::{Extent, Placed, Turns};
-use crate::op::Op;
 use crate::record::store::Slots;
 use crate::record::{Record, Records};
 
@@ -56,7 +55,7 @@ impl Template {
                 .map(|e| ((last - e.id) as usize, e.role))
                 .collect(),
             others: Vec::new(),
-            has_guard: entries.iter().any(|entry| entry.op == Op::Guard),
+            has_guard: entries.iter().any(|entry| entry.op.is_guard()),
         };
         for ((depth, node), record) in (0..).zip(nodes).zip(records.clone().rev()) {
             let Record::Step(step) = record else { return None };
@@ -64,7 +63,7 @@ impl Template {
             template.bytes += usize::from(layout.size);
             let Some(node) = node else {
                 template.others.push((Extent { steps: depth, bytes: start }, layout));
-                if layout.op == Op::Guard {
+                if layout.op.is_guard() {
                     return None;
                 }
                 continue;

@@ -47,9 +47,8 @@ pub(super) fn blocks(lanes: Range<usize>, block: usize) -> impl Iterator<Item = 
 }
 
 impl Kernels {
-    /// Whether all guards held.
-    pub(super) fn forward(&self, memory: &Memory<'_>) -> bool {
-        execute(self, &self.code.forward, &[], memory)
+    pub(super) fn forward(&self, memory: &Memory<'_>) {
+        execute(self, &self.code.forward, &[], memory);
     }
 
     pub(super) fn reverse(&self, memory: &Memory<'_>) {
@@ -59,7 +58,7 @@ impl Kernels {
 
 /// Zeroes the adjoints of the `spent` columns as it goes.
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
-fn execute<'a>(batch: &'a Kernels, code: &Code, spent: &[usize], memory: &Memory<'a>) -> bool {
+fn execute<'a>(batch: &'a Kernels, code: &Code, spent: &[usize], memory: &Memory<'a>) {
     let block = block_of(code);
     let (registers, uniforms) =
         memory.scratch.as_chunks::<WIDTH>().0.split_at(code.registers * block / WIDTH);
@@ -86,18 +85,16 @@ fn execute<'a>(batch: &'a Kernels, code: &Code, spent: &[usize], memory: &Memory
     }
     let mut inputs: SmallVec<[_; 16]> = batch.inputs.iter().map(Column::reader).collect();
     let (places, inputs) = (&mut places[..], &mut inputs[..]);
-    let mut held = true;
     for lanes in blocks(0..batch.lanes, block) {
         let vectors = lanes.start / WIDTH..lanes.end.div_ceil(WIDTH);
         for &(index, all) in &streams {
             places[index] = &all[vectors.clone()];
         }
         for instruction in &code.instructions {
-            held &= instruction.run(places, inputs, lanes.clone(), memory);
+            instruction.run(places, inputs, lanes.clone(), memory);
         }
         for &start in spent {
             vector::fill(column(memory.adjoints, start)[vectors.clone()].as_flattened(), 0.0);
         }
     }
-    held
 }

@@ -111,6 +111,35 @@ impl Reader<'_> {
         }
     }
 
+    /// Visits, for each lane, the entry at its position in the table that starts at its place, and its number.
+    #[inline(never)]
+    pub fn look_up(
+        &mut self,
+        lanes: Range<usize>,
+        memory: &[Cell<f64>],
+        positions: Lanes<'_>,
+        numbers: Lanes<'_>,
+        visit: impl Fn(&Cell<f64>, &Cell<f64>),
+    ) {
+        let each = |lane: usize, start: usize| {
+            let position = vector::lane(positions, lane).get() as u32;
+            visit(&memory[start + position as usize], &numbers.as_flattened()[lane]);
+        };
+        match self {
+            Reader::Regular(stretches) => {
+                for (place, stride, part) in parts(from_lane(stretches, lanes.start), lanes) {
+                    part.zip(0..).for_each(|(lane, k)| each(lane, place.wrapping_add_signed(k * stride)));
+                }
+            }
+            Reader::Irregular { base, offsets } => {
+                offsets[lanes]
+                    .iter()
+                    .enumerate()
+                    .for_each(|(lane, &offset)| each(lane, *base + offset as usize));
+            }
+        }
+    }
+
     /// Adds `sign` times the numbers to their lanes' places.
     #[inline(always)]
     pub fn scatter_add(

@@ -17,7 +17,8 @@ pub(crate) const FOLD_BLOCK: usize = 256;
 pub(crate) struct Fold {
     /// Its lanes among the batch's terms.
     pub terms: Range<usize>,
-    pub start: f64,
+    /// Without one, the first term is the start.
+    pub start: Option<f64>,
 }
 
 pub(crate) struct Folds {
@@ -41,13 +42,21 @@ impl Folds {
         }
     }
 
-    /// Takes one more term into a maximum or minimum. Notes the step's derivative by that term.
+    /// Takes more terms into an extremum. Notes each step's derivative by its term.
     #[inline(always)]
-    fn pick(&self, op: Op, total: f64, term: f64, lane: usize, memory: &Memory<'_>) -> f64 {
-        let (a, b, side) = if self.sign(lane) < 0.0 { (term, total, 0) } else { (total, term, 1) };
-        let result = op.value(a, b);
-        memory.values[self.shares + lane].set(op.partials(a, b, result)[side]);
-        result
+    fn pick(
+        &self,
+        op: Op,
+        total: f64,
+        terms: impl Iterator<Item = (usize, f64)>,
+        memory: &Memory<'_>,
+    ) -> f64 {
+        terms.fold(total, |total, (lane, term)| {
+            let (a, b, side) = if self.sign(lane) < 0.0 { (term, total, 0) } else { (total, term, 1) };
+            let result = op.value(a, b);
+            memory.values[self.shares + lane].set(op.partials([a, b, 0.0, result])[side]);
+            result
+        })
     }
 }
 
@@ -61,7 +70,8 @@ fn add_up(total: f64, terms: &[Cell<f64>]) -> f64 {
 pub(super) fn forward(batch: &Folds, memory: &Memory<'_>) {
     let (spare, mut reader) = (&memory.scratch[..FOLD_BLOCK], batch.terms.reader());
     for (fold, result) in batch.folds.iter().zip(&memory.values[batch.results..]) {
-        let mut total = fold.start;
+        // Adding to -0.0 changes no number.
+        let mut total = fold.start.unwrap_or(-0.0);
         for lanes in blocks(fold.terms.clone(), FOLD_BLOCK) {
             let vectors = &spare.as_chunks().0[..lanes.len().div_ceil(WIDTH)];
             let mut terms = reader.view(lanes.clone(), memory.values, vectors).as_flattened();
@@ -73,15 +83,23 @@ pub(super) fn forward(batch: &Folds, memory: &Memory<'_>) {
                 total = add_up(total, &terms[..lanes.len()]);
                 continue;
             }
-            let terms = lanes.zip(terms.iter().map(Cell::get));
-            total =
-                match batch.op {
-                    Op::Max => terms
-                        .fold(total, |total, (lane, term)| batch.pick(Op::Max, total, term, lane, memory)),
-                    Op::Min => terms
-                        .fold(total, |total, (lane, term)| batch.pick(Op::Min, total, term, lane, memory)),
-                    _ => terms.fold(total, |total, (lane, term)| total + batch.sign(lane) * term),
-                };
+            let starts_extremum =
+                batch.op != Op::Add && fold.start.is_none() && lanes.start == fold.terms.start;
+            let mut terms = lanes.zip(terms.iter().map(Cell::get));
+            if starts_extremum && let Some((lane, first)) = terms.next() {
+                memory.values[batch.shares + lane].set(1.0);
+                total = first;
+            }
+            total = match batch.op {
+                Op::Add => terms.fold(total, |total, (lane, term)| total + batch.sign(lane) * term),
+                Op::Max => batch.pick(Op::Max, total, terms, memory),
+                Op::Min => batch.pick(Op::Min, total, terms, memory),
+                Op::TakeLess => batch.pick(Op::TakeLess, total, terms, memory),
+                Op::TakeGreater => batch.pick(Op::TakeGreater, total, terms, memory),
+                Op::TakeLessOrEqual => batch.pick(Op::TakeLessOrEqual, total, terms, memory),
+                Op::TakeGreaterOrEqual => batch.pick(Op::TakeGreaterOrEqual, total, terms, memory),
+                op => unreachable!("{op:?} makes no fold"),
+            };
         }
         result.set(total);
         if batch.op != Op::Add {

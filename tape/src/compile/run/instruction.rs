@@ -1,5 +1,6 @@
 //! The instructions of kernel code, each one loop over a block of lanes.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use super::Memory;
@@ -9,7 +10,7 @@ use crate::branch::branch;
 use crate::op::Op;
 
 /// The operations that are a few machine instructions, and not a call for each lane.
-const VECTORISED: [Op; 26] = {
+const VECTORISED: [Op; 32] = {
     use Op::*;
     [
         Add,
@@ -22,7 +23,13 @@ const VECTORISED: [Op; 26] = {
         Lt,
         Le,
         Eq,
-        Guard,
+        Branch,
+        Same,
+        Within,
+        TakeLess,
+        TakeGreater,
+        TakeLessOrEqual,
+        TakeGreaterOrEqual,
         When,
         Unless,
         Copysign,
@@ -48,7 +55,7 @@ fn position(op: Op) -> Option<u8> {
 }
 
 pub(crate) fn is_vectorised(op: Op) -> bool {
-    position(op).is_some()
+    op == Op::Select || position(op).is_some()
 }
 
 pub(crate) fn can_fuse(op: Op) -> bool {
@@ -61,7 +68,10 @@ const FUSED: u8 = 0;
 const SUBTRACTED: u8 = 16;
 const APPLY: u8 = 32;
 const LOAD: u8 = 64;
+const SELECT: u8 = 65;
+const LOOK_UP: u8 = 66;
 const SCATTER: u8 = 80;
+const SCATTER_AT: u8 = 82;
 const CHECK: u8 = 96;
 const CALL: u8 = 128;
 
@@ -91,17 +101,31 @@ impl Instruction {
         Instruction { selector: LOAD, to, operands: [spare, input, 0] }
     }
 
-    /// Adds to, or subtracts from, an input's adjoints.
-    pub fn scatter(input: u16, from: u16, negative: bool) -> Self {
-        Instruction { selector: SCATTER + u8::from(negative), to: 0, operands: [from, input, 0] }
+    pub fn select(to: u16, operands: [u16; 3]) -> Self {
+        Instruction { selector: SELECT, to, operands }
     }
 
-    /// Fails unless every lane is zero.
+    /// Reads the entries at `position` of the tables that an input's places start.
+    pub fn look_up(input: u16, to: u16, position: u16) -> Self {
+        Instruction { selector: LOOK_UP, to, operands: [0, input, position] }
+    }
+
+    /// Adds to, or subtracts from, an input's adjoints, or those of the entries at `position` of its tables.
+    pub fn scatter(input: u16, from: u16, negative: bool, position: Option<u16>) -> Self {
+        let kind = if position.is_some() { SCATTER_AT } else { SCATTER };
+        Instruction {
+            selector: kind + u8::from(negative),
+            to: 0,
+            operands: [from, input, position.unwrap_or(0)],
+        }
+    }
+
+    /// Notes the guards that failed: the lanes that are not zero.
     pub fn check(flags: u16) -> Self {
         Instruction { selector: CHECK, to: 0, operands: [flags, 0, 0] }
     }
 
-    /// Runs on one block. Returns false for a check that fails.
+    /// Runs on one block.
     #[inline(always)]
     pub(super) fn run<'a>(
         self,
@@ -109,7 +133,7 @@ impl Instruction {
         inputs: &mut [Reader<'_>],
         lanes: Range<usize>,
         memory: &Memory<'a>,
-    ) -> bool {
+    ) {
         let (selector, [a, b, c]) = (self.selector, self.operands.map(usize::from));
         let (to, vectors) = (usize::from(self.to), lanes.len().div_ceil(WIDTH));
         if selector < APPLY {
@@ -127,28 +151,42 @@ impl Instruction {
         } else if selector < LOAD {
             let (to, operands) = (&places[to][..vectors], [places[a], places[b]]);
             branch!(selector, [16 8 4 2 1], OP = 0 => {
-                if let Some(&op) = const { VECTORISED.split_at(if OP < 26 { OP as usize } else { 26 }).1.first() } {
-                    map(to, operands, #[inline(always)] |[a, b]| op.value(a, b));
-                }
+                map(to, operands, #[inline(always)] |[a, b]| const { VECTORISED[OP as usize] }.value(a, b));
             });
-        } else if selector < SCATTER {
+        } else if selector == LOAD {
             places[to] = inputs[b].view(lanes, memory.values, &places[a][..vectors]);
+        } else if selector == SELECT {
+            map(
+                &places[to][..vectors],
+                [places[a], places[b], places[c]],
+                #[inline(always)]
+                |operands| Op::Select.value_of(operands),
+            );
+        } else if selector == LOOK_UP {
+            inputs[b].look_up(lanes, memory.values, places[c], places[to], |entry, to| to.set(entry.get()));
         } else if selector < CHECK {
-            let sign = if selector == SCATTER { 1.0 } else { -1.0 };
-            inputs[b].scatter_add(lanes, memory.adjoints, places[a].as_flattened(), sign);
+            let sign = if selector % 2 == 0 { 1.0 } else { -1.0 };
+            if selector < SCATTER_AT {
+                inputs[b].scatter_add(lanes, memory.adjoints, places[a].as_flattened(), sign);
+            } else {
+                let add = |entry: &Cell<f64>, share: &Cell<f64>| entry.set(entry.get() + sign * share.get());
+                inputs[b].look_up(lanes, memory.adjoints, places[c], places[a], add);
+            }
         } else if selector < CALL {
-            return vector::total(&places[a].as_flattened()[..lanes.len()]) == 0.0;
+            let flags = &places[a].as_flattened()[..lanes.len()];
+            if vector::total(flags) != 0.0 {
+                memory.failures.note(flags);
+            }
         } else {
             call_each(Op::ALL[usize::from(selector - CALL)], places[to], [places[a], places[b]], lanes.len());
         }
-        true
     }
 }
 
 #[inline(never)]
 fn call_each(op: Op, to: Lanes<'_>, operands: [Lanes<'_>; 2], lanes: usize) {
     for (lane, to) in to.as_flattened()[..lanes].iter().enumerate() {
-        let [a, b] = operands.map(|from| from[(lane / WIDTH).min(from.len() - 1)][lane % WIDTH].get());
+        let [a, b] = operands.map(|from| vector::lane(from, lane).get());
         to.set(op.value(a, b));
     }
 }

@@ -6,7 +6,8 @@ mod fold;
 mod instruction;
 mod vector;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -18,6 +19,7 @@ pub(super) use vector::{Vector, WIDTH};
 
 use crate::external::{External, Flow, Pass, Port, within_pass};
 use crate::record::buffer::Buffer;
+use crate::record::code::place_of;
 use crate::{Error, Result};
 
 /// The places of a record's operands.
@@ -33,40 +35,75 @@ pub(super) struct Call {
     pub payload: Vec<u8>,
 }
 
+/// A table, whose entries lie in a row from `start` on.
+pub(super) struct Table {
+    pub operands: Operands,
+    pub start: usize,
+}
+
 pub(super) enum Stage {
     Kernels(Kernels),
     Folds(Folds),
+    Table(Table),
     Call(Call),
 }
 
-/// One allocation, holding scratch registers, values, and adjoints at the values' places.
-pub(super) struct Arena {
+/// The memory that a program runs in. Programs that take turns can pass one around.
+#[derive(Default)]
+pub(crate) struct Arena {
+    /// Scratch registers, then values, then adjoints at the values' places.
     buffer: Buffer,
     scratch: usize,
     places: usize,
+    /// A reverse sweep leaves the adjoints zero, unless it is cut short.
+    has_stale_adjoints: bool,
+}
+
+/// How many guards have failed at each place.
+#[derive(Default)]
+pub(super) struct Failures(RefCell<BTreeMap<usize, u64>>);
+
+impl Failures {
+    #[cold]
+    #[inline(never)]
+    fn note(&self, flags: &[Cell<f64>]) {
+        for equal in flags.chunk_by(|a, b| a == b).filter(|equal| equal[0].get() != 0.0) {
+            *self.0.borrow_mut().entry(place_of(equal[0].get())).or_default() += equal.len() as u64;
+        }
+    }
 }
 
 struct Memory<'a> {
     scratch: &'a [Cell<f64>],
     values: &'a [Cell<f64>],
     adjoints: &'a [Cell<f64>],
+    failures: &'a Failures,
 }
 
 impl Arena {
     const ALIGNMENT: usize = 64;
 
     /// Both lengths are multiples of `WIDTH`. A loop may read one vector past the last place.
-    pub fn new(scratch: usize, places: usize) -> Self {
+    pub(super) fn new(scratch: usize, places: usize) -> Self {
         let places = places + WIDTH;
-        Arena { buffer: Buffer::zeroed((scratch + 2 * places) * 8 + Self::ALIGNMENT), scratch, places }
+        let buffer = Buffer::zeroed((scratch + 2 * places) * 8 + Self::ALIGNMENT);
+        Arena { buffer, scratch, places, has_stale_adjoints: false }
     }
 
-    fn memory(&mut self) -> Memory<'_> {
+    /// One that serves the programs of both.
+    pub fn join(self, other: Arena) -> Arena {
+        let (scratch, places) = (self.scratch.max(other.scratch), self.places.max(other.places));
+        let fitting =
+            [self, other].into_iter().find(|arena| (arena.scratch, arena.places) == (scratch, places));
+        fitting.unwrap_or_else(|| Arena::new(scratch, places))
+    }
+
+    fn memory<'a>(&'a mut self, failures: &'a Failures) -> Memory<'a> {
         let skip = self.buffer.as_ptr().align_offset(Self::ALIGNMENT);
         let bytes = &mut self.buffer[skip..][..(self.scratch + 2 * self.places) * 8];
         let (scratch, rest) = cells(bytemuck::cast_slice_mut(bytes)).split_at(self.scratch);
         let (values, adjoints) = rest.split_at(self.places);
-        Memory { scratch, values, adjoints }
+        Memory { scratch, values, adjoints, failures }
     }
 }
 
@@ -85,15 +122,9 @@ pub struct Program {
     pub(super) outputs: Operands,
     /// The places and values of records' constant operands.
     pub(super) constants: Vec<(usize, f64)>,
-    pub(super) arena: Arena,
-    pub(super) state: State,
-}
-
-#[derive(Default)]
-pub(super) struct State {
-    has_values: bool,
-    /// A reverse sweep leaves the adjoints zero, unless it is cut short.
-    has_stale_adjoints: bool,
+    pub(crate) arena: Arena,
+    pub(super) failures: Failures,
+    pub(super) has_values: bool,
 }
 
 impl Program {
@@ -106,21 +137,34 @@ impl Program {
     pub fn replay(&mut self, inputs: &[f64], outputs: &mut [f64]) -> Result<bool> {
         Error::check_length("inputs", self.inputs, inputs.len())?;
         Error::check_length("outputs", self.outputs.len, outputs.len())?;
-        self.state.has_values = false;
-        let memory = self.arena.memory();
+        self.has_values = false;
+        self.failures.0.get_mut().clear();
+        let memory = self.arena.memory(&self.failures);
         memory.values.iter().zip(inputs).for_each(|(cell, &input)| cell.set(input));
         self.constants.iter().for_each(|&(place, value)| memory.values[place].set(value));
         let mut held = true;
         within_pass(&self.externals, Pass::Replay, 1, || {
             for stage in &mut self.stages {
                 match stage {
-                    Stage::Kernels(batch) => held &= batch.forward(&memory),
+                    Stage::Kernels(batch) => {
+                        batch.forward(&memory);
+                        held &= memory.failures.0.borrow().is_empty();
+                    }
                     Stage::Folds(batch) => fold::forward(batch, &memory),
+                    Stage::Table(Table { operands, start }) => {
+                        operands.column.reader().gather(
+                            0..operands.len,
+                            memory.values,
+                            &memory.values[*start..],
+                        );
+                    }
                     Stage::Call(call) => {
                         let mut port = Values { call, values: memory.values };
                         let mut flow =
                             Flow::new(&call.payload, 1, [call.operands.len, call.results.len()], &mut port);
+                        flow.held = held;
                         let outcome = self.externals[call.external].replay(&mut flow);
+                        held = flow.held;
                         if held {
                             outcome?;
                         }
@@ -136,7 +180,7 @@ impl Program {
             Ok(())
         })?;
         self.outputs.gather(memory.values, outputs);
-        self.state.has_values = held;
+        self.has_values = held;
         Ok(held)
     }
 
@@ -147,11 +191,12 @@ impl Program {
     pub fn reverse(&mut self, seeds: &[f64], gradient: &mut [f64]) -> Result<()> {
         Error::check_length("seeds, one for each output", self.outputs.len, seeds.len())?;
         Error::check_length("entries in the gradient", self.inputs, gradient.len())?;
-        if !self.state.has_values {
+        if !self.has_values {
             return Err(Error::NotReplayed);
         }
-        let memory = self.arena.memory();
-        if std::mem::replace(&mut self.state.has_stale_adjoints, true) {
+        let is_stale = std::mem::replace(&mut self.arena.has_stale_adjoints, true);
+        let memory = self.arena.memory(&self.failures);
+        if is_stale {
             vector::fill(memory.adjoints, 0.0);
         }
         self.outputs.scatter_add(&memory, seeds);
@@ -160,6 +205,11 @@ impl Program {
                 match stage {
                     Stage::Kernels(batch) => batch.reverse(&memory),
                     Stage::Folds(batch) => fold::reverse(batch, &memory),
+                    Stage::Table(Table { operands, start }) => {
+                        let entries = &memory.adjoints[*start..][..operands.len];
+                        operands.column.reader().scatter_add(0..operands.len, memory.adjoints, entries, 1.0);
+                        vector::fill(entries, 0.0);
+                    }
                     Stage::Call(call) => {
                         let mut port = Adjoints { call, memory: &memory };
                         let counts = [call.results.len(), call.operands.len];
@@ -176,8 +226,13 @@ impl Program {
             Ok(())
         })?;
         gradient.iter_mut().zip(memory.adjoints).for_each(|(entry, cell)| *entry = cell.take());
-        self.state.has_stale_adjoints = false;
+        self.arena.has_stale_adjoints = false;
         Ok(())
+    }
+
+    /// The index of each place at which guards failed in the latest replay, and how many did.
+    pub(crate) fn take_failures(&mut self) -> BTreeMap<usize, u64> {
+        self.failures.0.take()
     }
 
     /// Roughly the bytes that its values and adjoints take.

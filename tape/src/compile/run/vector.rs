@@ -10,6 +10,11 @@ pub(crate) type Vector = [Cell<f64>; WIDTH];
 /// A number for each lane of a block. A single vector stands for itself repeated.
 pub(crate) type Lanes<'a> = &'a [Vector];
 
+#[inline(always)]
+pub(super) fn lane(lanes: Lanes<'_>, lane: usize) -> &Cell<f64> {
+    &lanes[(lane / WIDTH).min(lanes.len() - 1)][lane % WIDTH]
+}
+
 /// `to = f(operands)`, lane by lane.
 #[inline(always)]
 pub(super) fn map<const N: usize>(to: Lanes<'_>, operands: [Lanes<'_>; N], f: impl Fn([f64; N]) -> f64) {

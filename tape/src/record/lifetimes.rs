@@ -18,7 +18,7 @@ pub(crate) fn is_recent(operand: u64, user: u64, first: u64) -> bool {
 
 /// By default every value is kept to the end, and its place is its id.
 #[derive(Default)]
-pub(crate) struct Places {
+pub(crate) struct Lifetimes {
     /// If only some values have a place: those, which lie side by side.
     lasting: Option<Bits>,
     /// For each block of places, how many chunks a walk passes until it needs the block no more, and the
@@ -26,14 +26,14 @@ pub(crate) struct Places {
     pub expiries: Vec<(usize, usize)>,
 }
 
-impl Places {
+impl Lifetimes {
     /// Those that a tape's sweeps share: wide ones, or the others.
     pub fn of(tape: &Tape, wide: bool) -> Result<&Self> {
-        let known = &tape.places[usize::from(wide)];
+        let known = &tape.lifetimes[usize::from(wide)];
         if let Some(places) = known.get() {
             return Ok(places);
         }
-        let mut places = Places { lasting: wide.then(|| lasting(tape)).transpose()?, ..Self::default() };
+        let mut places = Lifetimes { lasting: wide.then(|| lasting(tape)).transpose()?, ..Self::default() };
         places.expiries = places.find_expiries(tape)?;
         Ok(known.get_or_init(|| places))
     }
@@ -84,7 +84,7 @@ fn lasting(tape: &Tape) -> Result<Bits> {
     Ok(lasting)
 }
 
-/// Visits each operand, where 0 may stand for a constant, and says whether it is recent. A frame's results
+/// Visits each operand that has a derivative, where 0 may stand for a constant, and says whether it is recent. A frame's results
 /// count as its operands.
 #[inline(always)]
 fn for_each_use(chunk: Chunk<'_>, mut visit: impl FnMut(u64, bool)) {
@@ -93,7 +93,7 @@ fn for_each_use(chunk: Chunk<'_>, mut visit: impl FnMut(u64, bool)) {
         let first = records.first_id();
         records.steps(
             #[inline(always)]
-            |step| step.ids.into_iter().for_each(|id| visit(id, is_recent(id, step.id, first))),
+            |step| step.ids[..2].iter().for_each(|&id| visit(id, is_recent(id, step.id, first))),
         );
         if let Some(frame) = records.frame().filter(|frame| frame.kind != FrameKind::Gap) {
             frame.operand_ids().chain(frame.id..frame.id + frame.results).for_each(|id| visit(id, false));

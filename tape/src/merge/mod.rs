@@ -1,0 +1,29 @@
+//! What the code that [`branches`](crate::branches) writes calls: it runs both arms of an `if` on
+//! [trial](crate::trial), and merges what they computed.
+//!
+//! For `if a < b { x = f(y) }` that code is, in outline:
+//!
+//! ```text
+//! let truth = Truth::compare(a, b);
+//! if !(truth.is_open() && region(truth, |turn| match turn {
+//!     Then => { let value = f(copy of y); note that x is written; x = value }
+//!     Else => {}
+//!     Visit(..) => show x
+//! }).is_some()) {
+//!     if truth.decide() { x = f(y) }
+//! }
+//! ```
+
+mod fork;
+pub(crate) mod path;
+mod probe;
+mod select;
+mod truth;
+mod words;
+
+pub use fork::{Exit, Turn, fork, note, region};
+pub use probe::{Hint, Pair, Probe, Watch, never, refuse_unit, refuse_unit_call};
+pub use truth::{Arms, Comparison, Truth};
+pub use words::{Merge, Value, Visitor};
+
+pub use crate::trial::Obstacle;
