@@ -18,7 +18,26 @@ pub enum Name {
     Nbody,
     /// Conjugate gradients, with sendrecv and allreduce.
     Cg,
+    /// Gas dynamics that branches on its data, until an end time of 0.14 STEPS.
+    Shock,
+    /// Reaction and diffusion, with a table look-up, exp and pow.
+    React,
 }
+
+impl Name {
+    /// Whether the path that it takes depends on its inputs.
+    pub fn branches(self) -> bool {
+        matches!(self, Name::Shock | Name::React)
+    }
+
+    /// Whether it has the mode [`Mode::Steps`].
+    pub fn is_time_loop(self) -> bool {
+        self != Name::Cg
+    }
+}
+
+/// What a peer exits with if it lacks the workload, or the mode for it.
+pub const NOT_OFFERED: i32 = 3;
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -33,9 +52,9 @@ pub enum Mode {
     Plain,
     /// Recorded and swept back each time.
     Tape,
-    /// Recorded once, then replayed.
+    /// Compiled, and replayed for as long as its branches hold.
     Compiled,
-    /// As a time loop: one compiled step, and checkpoints.
+    /// As a time loop: compiled steps, and checkpoints.
     Steps,
 }
 
@@ -54,7 +73,7 @@ pub struct Run {
     /// How to evaluate it
     #[arg(long, value_enum, default_value_t = Mode::Tape)]
     pub mode: Mode,
-    /// Evaluations after the first
+    /// Evaluations after the first. The inputs change by about 0.1% each time; the last has the listed ones
     #[arg(long, value_name = "K", default_value_t = 3)]
     pub repeat: u32,
 }
@@ -95,7 +114,7 @@ impl fmt::Display for Case {
     }
 }
 
-/// A case with the answer that CoDiPack 3.1.1 gives; ADOL-C 2.7.2 and Adept 2.0.5 agree.
+/// A case with the answer on which CoDiPack 3.1.1 and Adept 2 agree.
 #[derive(Clone, Copy, Debug)]
 pub struct Reference {
     /// What to run.
@@ -110,27 +129,33 @@ const fn reference(name: Name, n: usize, steps: usize, [value, grad_norm, grad_d
 }
 
 /// The smallest size of each workload.
-pub const SMALL: [Reference; 4] = [
+pub const SMALL: [Reference; 6] = [
     reference(Name::Burgers, 12, 3, [1.516086693939644e1, 9.91140976370907e-1, -6.239116339894259e-2]),
     reference(Name::Euler, 8, 2, [9.060014100793461, 6.068249714485695, -1.200027977426125e-1]),
     reference(Name::Nbody, 7, 2, [3.140732326596669e-3, 4.611053258280482e-3, 3.337059505404211e-3]),
     reference(Name::Cg, 9, 4, [2.0670332634446e2, 2.292051707316823e1, 1.804033942438239e-1]),
+    reference(Name::Shock, 13, 4, [4.859834974163077e2, 5.501165947391891e1, 9.029700250266504]),
+    reference(Name::React, 11, 3, [1.243595499119057e2, 6.63950792976774e1, -2.010405454151299e1]),
 ];
 
 /// A size of each workload that takes milliseconds.
-pub const MEDIUM: [Reference; 4] = [
+pub const MEDIUM: [Reference; 6] = [
     reference(Name::Burgers, 50, 10, [6.383798752588956e1, 9.983621882517936e-1, 1.865178142545138e-3]),
     reference(Name::Euler, 40, 6, [2.509932248371426e2, 3.069319480943414e1, -1.591526499201614e1]),
     reference(Name::Nbody, 101, 5, [7.307992108738839e-1, 5.262224694331058e-1, -3.517607656043762e-1]),
     reference(Name::Cg, 50, 15, [2.116067117754688e2, 4.232250684467991, 1.672480884814493e-1]),
+    reference(Name::Shock, 50, 11, [7.799848737292032e3, 2.411462577673713e2, -1.57770181719934e1]),
+    reference(Name::React, 50, 10, [3.047572316265179e3, 4.85532851609155e2, 3.311129789827255e1]),
 ];
 
 /// The benchmark size of each workload.
-pub const LARGE: [Reference; 4] = [
+pub const LARGE: [Reference; 6] = [
     reference(Name::Burgers, 512, 32, [6.557371457135293e2, 1.000161438481968, 5.386682737870415e-4]),
     reference(Name::Euler, 192, 16, [6.331119848208752e3, 1.442085557783875e2, 6.764265339025098]),
     reference(Name::Nbody, 768, 8, [1.437026594744686e1, 2.754949585301995, -1.047961529756692]),
     reference(Name::Cg, 384, 40, [2.115751708270471e2, 5.509808127306549e-1, 2.129705101739428e-3]),
+    reference(Name::Shock, 128, 24, [4.851462552945097e4, 4.976122948695624e2, -9.375574565818951]),
+    reference(Name::React, 192, 32, [6.098959897511518e4, 3.821841346997028e3, -2.300205881401962e3]),
 ];
 
 impl Reference {

@@ -10,32 +10,38 @@ use tape::driver::Usage;
 use crate::case::{Mode, Run};
 use crate::report::{Report, gradient_sums, memory_mb};
 use crate::steps::Marcher;
-use crate::timing::{repeated, timed};
+use crate::timing::{moved, repeated, timed};
 use crate::workloads::Workload;
 
+/// How ampi is set up for a workload.
+pub struct Settings {
+    /// How tapes are stored.
+    pub options: Options,
+    /// The bytes that a time loop may keep on each rank.
+    pub checkpoints: usize,
+    /// Whether to compile even where the scalar tape would be faster.
+    pub always: bool,
+}
+
 /// Runs a workload on all ranks of `world`. The times are this rank's, but each covers the slowest rank.
-/// To `save` a tape, it is recorded once more after the measurements. A time loop may keep `checkpoints`
-/// bytes of them on each rank.
+/// To `save` a tape, it is recorded once more after the measurements.
 ///
 /// # Errors
 /// If the case does not exist at its size, or ampi reports one.
-pub fn measure(
-    world: &Comm,
-    run: Run,
-    options: &Options,
-    checkpoints: usize,
-    save: Option<&Path>,
-) -> Result<Report> {
+pub fn measure(world: &Comm, run: Run, settings: &Settings, save: Option<&Path>) -> Result<Report> {
     run.case.check().map_err(Error::other)?;
     let workload = Rc::new(Workload::new(world, run.case));
-    let bench =
-        Bench { world, driver: world.driver().options(options.clone()), workload, repeat: run.repeat };
-    world.barrier()?;
+    let bench = Bench {
+        world,
+        driver: world.driver().options(settings.options.clone()),
+        workload,
+        repeat: run.repeat,
+    };
     let report = match run.mode {
         Mode::Plain => bench.plain(),
         Mode::Tape => bench.tape(),
-        Mode::Compiled => bench.compiled(),
-        Mode::Steps => bench.steps(&Marcher::new(world, &bench.workload, options, checkpoints)),
+        Mode::Compiled => bench.compiled(settings.always),
+        Mode::Steps => bench.steps(&Marcher::new(world, &bench.workload, settings)),
     }?;
     if let Some(path) = save {
         let tape = bench.driver.record(&bench.workload.inputs, |x| bench.objective(x))?;
@@ -57,45 +63,52 @@ impl Bench<'_> {
         self.workload.objective(self.world, inputs)
     }
 
-    fn repeated<R>(&self, mut evaluate: impl FnMut() -> Result<(f64, R)>) -> Result<(Report, R)> {
-        repeated(self.repeat, || evaluate().and_then(|result| self.world.barrier().map(|()| result)))
+    fn repeated<R>(&self, mut evaluate: impl FnMut(&[f64]) -> Result<(f64, R)>) -> Result<(Report, R)> {
+        let Workload { inputs, places, .. } = &*self.workload;
+        let prepare = |left| self.together(moved(inputs, places, left));
+        repeated(self.repeat, prepare, |x| self.together(evaluate(x)?))
+    }
+
+    /// Waits until all ranks have their `result`.
+    fn together<R>(&self, result: R) -> Result<R> {
+        self.world.barrier().map(|()| result)
     }
 
     fn plain(&self) -> Result<Report> {
-        let (report, ()) = self.repeated(|| Ok((self.objective(&self.workload.inputs)?, ())))?;
-        self.with_memory(report)
+        let (report, ()) = self.repeated(|x| Ok((self.objective(x)?, ())))?;
+        self.with_memory(Report { recordings: Some(0), replays: Some(0), ..report })
     }
 
     fn tape(&self) -> Result<Report> {
-        let (report, (gradient, ops, record_ms, reverse_ms)) = self.repeated(|| {
-            let (tape, record_ms) =
-                timed(|| self.driver.record(&self.workload.inputs, |x| self.objective(x)))?;
+        let mut halves = Vec::new();
+        let (report, (gradient, ops)) = self.repeated(|x| {
+            let (tape, record_ms) = timed(|| self.driver.record(x, |x| self.objective(x)))?;
             let ((value, gradient), reverse_ms) = timed(|| self.driver.sweep(&tape))?;
-            Ok((value, (gradient, tape.op_count(), record_ms, reverse_ms)))
+            halves.push((record_ms, reverse_ms));
+            Ok((value, (gradient, Some(tape.op_count()))))
         })?;
-        let report =
-            Report { ops: Some(ops), record_ms: Some(record_ms), reverse_ms: Some(reverse_ms), ..report };
-        self.with_gradient(report, gradient)
+        let fastest = halves[1..].iter().min_by(|a, b| (a.0 + a.1).total_cmp(&(b.0 + b.1)));
+        let (record_ms, reverse_ms) = fastest.or(halves.first()).copied().unzip();
+        let (recordings, replays) = (Some(halves.len() as u64), Some(0));
+        self.with_gradient(Report { ops, record_ms, reverse_ms, recordings, replays, ..report }, gradient)
     }
 
-    fn compiled(&self) -> Result<Report> {
-        let mut function = self.driver.clone().compile(|x| self.objective(x)).always();
-        let (report, gradient) = self.repeated(|| function.gradient(&self.workload.inputs))?;
+    fn compiled(&self, always: bool) -> Result<Report> {
+        let function = self.driver.clone().compile(|x| self.objective(x));
+        let mut function = if always { function.always() } else { function };
+        let (report, gradient) = self.repeated(|x| function.gradient(x))?;
         self.with_usage(report, function.usage(), gradient)
     }
 
     fn with_usage(&self, report: Report, usage: Usage, gradient: Vec<f64>) -> Result<Report> {
         let compile_ms = Some(usage.compile_time.as_secs_f64() * 1e3);
-        self.with_gradient(
-            Report { ops: Some(usage.ops), replays: Some(usage.replays), compile_ms, ..report },
-            gradient,
-        )
+        let [ops, recordings, replays] = [usage.ops, usage.recordings, usage.replays].map(Some);
+        self.with_gradient(Report { ops, recordings, replays, compile_ms, ..report }, gradient)
     }
 
     fn steps(&self, marcher: &Marcher) -> Result<Report> {
-        let (report, gradient) =
-            self.repeated(|| self.driver.gradient(&self.workload.inputs, |x| marcher.objective(x)))?;
-        self.with_usage(report, marcher.time_loop.usage(), gradient)
+        let (report, gradient) = self.repeated(|x| self.driver.gradient(x, |x| marcher.objective(x)))?;
+        self.with_usage(report, marcher.usage(), gradient)
     }
 
     fn with_gradient(&self, mut report: Report, gradient: Vec<f64>) -> Result<Report> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// What `workload`, or a peer with its interface, prints. A mode leaves out what it does not measure.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
-    /// The objective.
+    /// The objective of the last evaluation, which the gradient is of too.
     pub value: f64,
     /// The gradient's 2-norm.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -17,6 +17,8 @@ pub struct Report {
     pub first_ms: f64,
     /// The fastest later evaluation.
     pub best_ms: f64,
+    /// The mean of all evaluations, the first included.
+    pub mean_ms: Option<f64>,
     /// Peak resident memory of the whole job, in MiB. Known on Linux only.
     pub peak_mb: Option<f64>,
     /// Resident memory of the whole job after the last evaluation, in MiB.
@@ -27,13 +29,16 @@ pub struct Report {
     /// The part of `best_ms` spent in the reverse sweep.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reverse_ms: Option<f64>,
-    /// The part of `first_ms` that rank 0 spent compiling.
+    /// The time that rank 0 spent compiling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compile_ms: Option<f64>,
     /// Operations that rank 0 recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ops: Option<u64>,
-    /// Gradients that came from compiled code.
+    /// Gradients, or in mode steps the steps, that were recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recordings: Option<u64>,
+    /// Those that came from compiled code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replays: Option<u64>,
 }

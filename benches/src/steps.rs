@@ -3,9 +3,11 @@
 use std::rc::Rc;
 
 use ampi::prelude::*;
-use ampi::{Error, Moment, Options, Result, TimeLoop, TimeStep};
+use ampi::{Error, Moment, Result, State, TimeLoop, TimeStep};
+use tape::driver::Usage;
 
-use crate::workloads::{Model, Stepper, Workload};
+use crate::measure::Settings;
+use crate::workloads::{Gas, Model, Shock, Stepper, Workload};
 
 /// Evaluates `$body` with `$model` bound to the workload's [`Stepper`].
 macro_rules! with_stepper {
@@ -14,12 +16,12 @@ macro_rules! with_stepper {
             Model::Burgers($model) => $body,
             Model::Euler($model) => $body,
             Model::Nbody($model) => $body,
-            Model::Cg(_) => Err(Error::other("cg is not a time loop, so it has no mode steps")),
+            _ => Err(Error::other("this workload is not a time loop, so it has no mode steps")),
         }
     };
 }
 
-#[derive(Clone)]
+/// The step of the workloads whose state is a slice.
 struct Simulation {
     world: Comm,
     workload: Rc<Workload>,
@@ -28,26 +30,70 @@ struct Simulation {
 impl<T: Real> TimeStep<T> for Simulation {
     type Error = Error;
 
-    fn step(&self, state: &mut [T], _: &Moment<T>) -> Result<T> {
+    fn step(&self, state: &mut [T], moment: &Moment<T>) -> Result<T> {
         let old = state.to_vec();
-        with_stepper!(self.workload, |model| model.step(&self.world, &old, state))?;
+        match &self.workload.model {
+            Model::React(react) => react.step(&self.world, moment.parameters, &old, state),
+            _ => with_stepper!(self.workload, |model| model.step(&self.world, &old, state)),
+        }?;
         Ok(T::zero())
     }
 }
 
+struct ShockStep {
+    world: Comm,
+    shock: Shock,
+}
+
+impl<T: Real> TimeStep<T, Gas<T>> for ShockStep {
+    type Error = Error;
+
+    fn step(&self, gas: &mut Gas<T>, moment: &Moment<T>) -> Result<T> {
+        self.shock.step(&self.world, gas, moment.phase(2) == 0)?;
+        Ok(T::zero())
+    }
+}
+
+enum Loop {
+    Counted(TimeLoop),
+    Shock(Shock, TimeLoop<Gas<f64>>),
+}
+
 /// A workload whose steps are those of a [`TimeLoop`].
 pub struct Marcher {
-    simulation: Simulation,
-    /// The loop.
-    pub time_loop: TimeLoop,
+    world: Comm,
+    workload: Rc<Workload>,
+    time_loop: Loop,
+}
+
+fn configured<S: ?Sized + State>(time_loop: TimeLoop<S>, settings: &Settings) -> TimeLoop<S> {
+    let time_loop = time_loop.options(settings.options.clone());
+    if settings.always { time_loop.always() } else { time_loop }
 }
 
 impl Marcher {
-    /// Allows `checkpoints` bytes of them.
-    pub fn new(world: &Comm, workload: &Rc<Workload>, options: &Options, checkpoints: usize) -> Self {
-        let simulation = Simulation { world: world.clone(), workload: workload.clone() };
-        let time_loop = world.time_loop(simulation.clone(), workload.steps, checkpoints);
-        Self { simulation, time_loop: time_loop.options(options.clone()).always() }
+    /// Makes the loop, which then serves every gradient.
+    pub fn new(world: &Comm, workload: &Rc<Workload>, settings: &Settings) -> Self {
+        let time_loop = if let Model::Shock(shock) = &workload.model {
+            let (step, rule) = (ShockStep { world: world.clone(), shock: shock.clone() }, shock.clone());
+            let time_loop = world.time_loop(step, usize::MAX, settings.checkpoints);
+            Loop::Shock(
+                shock.clone(),
+                configured(time_loop.until(move |gas, _| rule.has_ended(gas)), settings),
+            )
+        } else {
+            let step = Simulation { world: world.clone(), workload: workload.clone() };
+            Loop::Counted(configured(world.time_loop(step, workload.steps, settings.checkpoints), settings))
+        };
+        Self { world: world.clone(), workload: workload.clone(), time_loop }
+    }
+
+    /// How the steps were served.
+    pub fn usage(&self) -> Usage {
+        match &self.time_loop {
+            Loop::Counted(time_loop) => time_loop.usage(),
+            Loop::Shock(_, time_loop) => time_loop.usage(),
+        }
     }
 
     /// The same as [`Workload::objective`].
@@ -55,9 +101,18 @@ impl Marcher {
     /// # Errors
     /// Those of the time loop, and if the workload is not one.
     pub fn objective<T: Real>(&self, inputs: &[T]) -> Result<T> {
-        let Simulation { world, workload } = &self.simulation;
-        with_stepper!(workload, |model| {
-            model.finish(world, &self.time_loop.run(&model.start(world, inputs)?, &[])?.state)
-        })
+        let world = &self.world;
+        match (&self.time_loop, &self.workload.model) {
+            (Loop::Shock(shock, time_loop), _) => {
+                shock.finish(world, &time_loop.run(&shock.start(inputs), &[])?.state)
+            }
+            (Loop::Counted(time_loop), Model::React(react)) => {
+                let (first, table) = react.start(world, inputs)?;
+                react.finish(world, &time_loop.run(&first, &table)?.state)
+            }
+            (Loop::Counted(time_loop), _) => with_stepper!(self.workload, |model| {
+                model.finish(world, &time_loop.run(&model.start(world, inputs)?, &[])?.state)
+            }),
+        }
     }
 }

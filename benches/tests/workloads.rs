@@ -1,27 +1,39 @@
 //! The workloads give the reference values on any number of ranks, in every mode, with any chunk size.
 
 use std::process::Command;
+use std::rc::Rc;
 
-use ampi::Threads;
+use ampi::{Options, Threads};
 use benches::Mode;
-use benches::case::{Case, MEDIUM, Reference, SMALL};
+use benches::case::{Case, MEDIUM, Name, Reference, SMALL};
 use benches::launch::reports;
+use benches::measure::Settings;
 use benches::report::{Report, gradient_sums};
+use benches::steps::Marcher;
+use benches::timing::moved;
 use benches::workloads::Workload;
 
 const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
 const RANKS: [usize; 5] = [1, 2, 3, 4, 7];
 const TINY_CHUNKS: &[&str] = &["--chunk", "64"];
 
-fn check(mut command: Command, reference: &Reference, mode: Mode, options: &[&str]) {
-    command.args(reference.case.args()).args(["--repeat", "1", "--mode", &mode.to_string()]).args(options);
+/// Runs at inputs that change, the last of which are the reference's.
+fn check(mut command: Command, reference: &Reference, mode: Mode, options: &[&str]) -> Report {
+    command.args(reference.case.args()).args(["--mode", &mode.to_string()]).args(options);
+    if !options.contains(&"--repeat") {
+        command.args(["--repeat", if mode == Mode::Compiled { "2" } else { "1" }]);
+    }
+    let compiles = matches!(mode, Mode::Compiled | Mode::Steps);
+    // At these sizes, the drivers may rightly prefer the scalar tape.
+    if compiles {
+        command.arg("--always");
+    }
     let [report]: [Report; 1] = reports(&mut command).unwrap().try_into().expect("only rank 0 prints");
     reference.check(&report, mode).unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert_eq!(
-        report.replays > Some(0),
-        matches!(mode, Mode::Compiled | Mode::Steps),
-        "{command:?}: {report:?}"
-    );
+    if !reference.case.name.branches() {
+        assert_eq!(report.replays > Some(0), compiles, "{command:?}: {report:?}");
+    }
+    report
 }
 
 fn on_threads(ranks: usize) -> Command {
@@ -43,15 +55,16 @@ fn threads_give_the_reference_values() {
     }
 }
 
-/// Those that take equal steps: all but cg.
-fn marching(references: &[Reference; 4]) -> &[Reference] {
-    &references[..3]
+fn marching(references: &[Reference]) -> impl Iterator<Item = &Reference> {
+    references.iter().filter(|reference| reference.case.name.is_time_loop())
 }
 
 #[test]
 fn time_loops_and_spilled_tapes_give_the_reference_values() {
-    for ranks in [1, 3, 14] {
-        marching(&SMALL).iter().for_each(|reference| check(on_threads(ranks), reference, Mode::Steps, &[]));
+    for ranks in [1, 2, 3, 7, 14] {
+        for reference in marching(&SMALL) {
+            check(on_threads(ranks), reference, Mode::Steps, &[]);
+        }
     }
     for reference in marching(&MEDIUM) {
         check(on_threads(2), reference, Mode::Steps, &[]);
@@ -60,8 +73,60 @@ fn time_loops_and_spilled_tapes_give_the_reference_values() {
 }
 
 #[test]
+fn recordings_and_replays_count_calls_or_steps() {
+    let (reference, evaluations) = (&MEDIUM[0], 3);
+    let steps = reference.case.steps as u64;
+    for (mode, each) in [(Mode::Plain, 0), (Mode::Tape, 1), (Mode::Compiled, 1), (Mode::Steps, steps)] {
+        let report = check(on_threads(2), reference, mode, &["--repeat", &(evaluations - 1).to_string()]);
+        assert_eq!(report.recordings.unwrap() + report.replays.unwrap(), evaluations * each, "{mode}");
+    }
+}
+
+#[test]
+fn inputs_change_until_the_last_repeat() {
+    let (inputs, places) = ([2.0; 100], Vec::from_iter(0..100));
+    let [last, second, first] = [0, 1, 2].map(|left| moved(&inputs, &places, left));
+    assert_eq!(last, inputs);
+    assert!(first.iter().zip(&second).all(|(a, b)| a != b && (a - 2.0).abs() <= 0.002));
+    assert!(first.windows(2).all(|pair| pair[0] != pair[1]));
+    assert_eq!(moved(&inputs[60..], &places[60..], 2), first[60..]);
+}
+
+#[test]
+fn the_mean_time_counts_the_first_evaluation() {
+    let report = check(on_threads(1), &SMALL[0], Mode::Tape, &["--pure"]);
+    let mean = (report.first_ms + report.best_ms) / 2.0;
+    assert!((report.mean_ms.unwrap() - mean).abs() <= 1e-9 * mean, "{report:?}");
+    assert_eq!(report.recordings, Some(2));
+}
+
+tests::cases! {
+    fn a_negative_density_fails_on_every_rank(world: 3) {
+        let workload = Rc::new(Workload::new(world, Case { name: Name::Shock, n: 7, steps: 3 }));
+        let mut faulty = workload.inputs.clone();
+        if world.rank() == 1 {
+            faulty[8] = -1.0;
+        }
+        let objective = |x: &[ampi::Var]| workload.objective(world, x);
+        let mut compiled = world.compile(objective).always();
+        compiled.gradient(&workload.inputs)?;
+        let settings = Settings { options: Options::default(), checkpoints: 1 << 20, always: true };
+        let marcher = Marcher::new(world, &workload, &settings);
+        for error in [
+            workload.objective(world, &faulty).unwrap_err(),
+            world.gradient(&faulty, objective).unwrap_err(),
+            compiled.gradient(&faulty).unwrap_err(),
+            world.gradient(&faulty, |x| marcher.objective(x)).unwrap_err(),
+        ] {
+            assert!(error.to_string().contains("is not positive"), "{error}");
+        }
+        Ok(())
+    }
+}
+
+#[test]
 fn ranks_may_have_nothing() {
-    for (reference, ranks) in SMALL.iter().zip([14, 66, 9, 11]) {
+    for (reference, ranks) in SMALL.iter().zip([14, 66, 9, 11, 15, 12]) {
         for mode in [Mode::Plain, Mode::Tape, Mode::Compiled] {
             check(on_threads(ranks), reference, mode, &[]);
         }
@@ -76,7 +141,9 @@ fn replay_follows_new_inputs() {
             let mut function = world.compile(|x| workload.objective(world, x)).always();
             function.gradient(&workload.inputs.iter().map(|x| x * 1.1 + 0.01).collect::<Vec<_>>())?;
             let (value, gradient) = function.gradient(&workload.inputs)?;
-            assert_eq!(function.usage().recordings, 1);
+            if !reference.case.name.branches() {
+                assert_eq!(function.usage().recordings, 1);
+            }
             let mut report = Report { value, ..Report::default() };
             let sums = gradient_sums(workload.places.iter().copied().zip(gradient));
             report.set_gradient(world.allreduce_one(sums, ampi::Sum)?);
@@ -165,13 +232,24 @@ mod mpi {
     }
 
     #[test]
+    fn many_ranks_run_branches_plain_and_in_steps() {
+        for ranks in [1, 3, 7] {
+            for reference in SMALL.iter().filter(|reference| reference.case.name.branches()) {
+                for mode in [Mode::Plain, Mode::Steps] {
+                    check(mpirun(ranks, TIME_LIMIT_S, WORKLOAD), reference, mode, &[]);
+                }
+            }
+        }
+    }
+
+    #[test]
     fn many_ranks_give_the_reference_values() {
         [1, 3, 4, 7].into_iter().for_each(reference_values);
     }
 
     #[test]
     fn many_ranks_may_have_nothing() {
-        let [burgers, _, nbody, cg] = &SMALL;
+        let [burgers, _, nbody, cg, ..] = &SMALL;
         for (reference, ranks) in [(burgers, 13), (nbody, 8), (cg, 10)] {
             for mode in [Mode::Tape, Mode::Compiled] {
                 check(mpirun(ranks, TIME_LIMIT_S, WORKLOAD), reference, mode, &[]);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ampi::{Options, Threads};
 use benches::case::Run;
-use benches::measure::measure;
+use benches::measure::{Settings, measure};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
@@ -14,6 +14,13 @@ use clap::{CommandFactory, Parser};
 struct Arguments {
     #[command(flatten)]
     run: Run,
+    /// Promise that the function depends on nothing but its inputs. The same code runs either way, since
+    /// mode compiled does not check its replays against a plain run
+    #[arg(long)]
+    pure: bool,
+    /// Compile even where the scalar tape would be faster, as at the smallest sizes
+    #[arg(long)]
+    always: bool,
     /// Threads to run on, when not under mpirun
     #[arg(long, value_name = "R", default_value_t = 1)]
     ranks: usize,
@@ -32,15 +39,16 @@ struct Arguments {
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { run, ranks, chunk, checkpoints, spill, save } = Arguments::parse();
+    let Arguments { run, pure: _, always, ranks, chunk, checkpoints, spill, save } = Arguments::parse();
     if let Err(complaint) = run.case.check() {
         Arguments::command().error(ErrorKind::ValueValidation, complaint).exit();
     }
     let options = chunk.into_iter().fold(Options::default(), Options::chunk_bytes);
     let bytes = |mib: usize| mib.saturating_mul(1 << 20);
     let options = spill.map(bytes).into_iter().fold(options, Options::memory_limit);
+    let settings = Settings { options, checkpoints: bytes(checkpoints), always };
     let (rank, report) = ampi::run_with(Threads::new(ranks), |world| {
-        Ok((world.rank(), measure(world, run, &options, bytes(checkpoints), save.as_deref())?))
+        Ok((world.rank(), measure(world, run, &settings, save.as_deref())?))
     })?;
     if rank == 0 {
         println!("{}", serde_json::to_string(&report)?);

@@ -3,7 +3,7 @@
 use ampi::Result;
 use ampi::prelude::*;
 
-use super::grid::{Halo, NORTHWARD, SOUTHWARD, Strip, after, angles, before};
+use super::grid::{Halo, Strip, after, angles, before};
 
 /// Rows are split; halos go by sendrecv and dot products by allreduce. The inputs are the conductivities.
 pub struct Cg {
@@ -30,17 +30,6 @@ impl Cg {
         })
     }
 
-    fn exchange<T: Real>(&self, world: &Comm, field: &[T]) -> Result<Halo<T>> {
-        let Strip { rows, south, north, .. } = self.strip;
-        let mut halo = self.strip.halo();
-        if rows > 0 {
-            let (first, last) = (self.strip.row(field, 0), self.strip.row(field, rows - 1));
-            world.sendrecv(first, south, SOUTHWARD, &mut halo.north, north, SOUTHWARD)?;
-            world.sendrecv(last, north, NORTHWARD, &mut halo.south, south, NORTHWARD)?;
-        }
-        Ok(halo)
-    }
-
     fn multiply<T: Real>(
         &self,
         world: &Comm,
@@ -50,7 +39,7 @@ impl Cg {
         ap: &mut [T],
     ) -> Result<()> {
         let n = self.strip.n;
-        let halo_p = self.exchange(world, p)?;
+        let halo_p = self.strip.exchange(world, p)?;
         for (j, ap) in ap.chunks_exact_mut(n).enumerate() {
             let [ks, k, kn] = self.strip.around(k, halo_k, j);
             let [ps, p, pn] = self.strip.around(p, &halo_p, j);
@@ -72,7 +61,7 @@ impl Cg {
         let source = |c| T::constant(1.0 + ((7 * (c % n) + 13 * (c / n)) % 11) as f64 / 11.0);
         let mut r: Vec<T> = self.strip.cells.clone().map(source).collect();
         let (mut p, mut t, mut ap) = (r.clone(), vec![T::zero(); cells], vec![T::zero(); cells]);
-        let halo_k = self.exchange(world, k)?;
+        let halo_k = self.strip.exchange(world, k)?;
         let mut rr = dot(world, &r, &r)?;
         for _ in 0..iterations {
             self.multiply(world, k, &halo_k, &p, &mut ap)?;

@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
+use ampi::Result;
 use ampi::prelude::*;
 
 /// The items, of `count`, that `rank` owns. The first ranks get one more; the last may get none.
@@ -14,6 +15,12 @@ pub fn share(count: usize, rank: usize, ranks: usize) -> Range<usize> {
 /// The coordinates, from 0 to 2 pi, of cell `p` of an `n` x `n` grid.
 pub fn angles(p: usize, n: usize) -> (f64, f64) {
     (TAU * (p % n) as f64 / n as f64, TAU * (p / n) as f64 / n as f64)
+}
+
+/// The weight of cell `p` in the objectives of shock and react.
+pub fn weight(p: usize, n: usize) -> f64 {
+    let (x, y) = angles(p, n);
+    1.0 + 0.5 * (x + 2.0 * y + 0.4).sin()
 }
 
 #[inline]
@@ -31,6 +38,7 @@ pub const SOUTHWARD: i32 = 0;
 pub const NORTHWARD: i32 = 1;
 
 /// One rank's rows of an `n` x `n` grid. The ranks that have rows form a ring.
+#[derive(Clone)]
 pub struct Strip {
     pub n: usize,
     pub rows: usize,
@@ -55,6 +63,18 @@ impl Strip {
 
     pub fn halo<T: Real>(&self) -> Halo<T> {
         Halo { south: vec![T::zero(); self.n], north: vec![T::zero(); self.n] }
+    }
+
+    /// The neighbours' rows of `field`, by sendrecv.
+    pub fn exchange<T: Real>(&self, world: &Comm, field: &[T]) -> Result<Halo<T>> {
+        let Strip { rows, south, north, .. } = *self;
+        let mut halo = self.halo();
+        if rows > 0 {
+            let (first, last) = (self.row(field, 0), self.row(field, rows - 1));
+            world.sendrecv(first, south, SOUTHWARD, &mut halo.north, north, SOUTHWARD)?;
+            world.sendrecv(last, north, NORTHWARD, &mut halo.south, south, NORTHWARD)?;
+        }
+        Ok(halo)
     }
 
     #[inline]

@@ -3,20 +3,26 @@
 use std::any::Any;
 use std::cell::RefCell;
 
-use echidna::Scalar;
-use num_traits::{NumAssignOps, NumOps};
-
 use crate::Result;
+pub use crate::number::Real;
 
-pub trait Real: Scalar<Float = f64> + NumAssignOps + NumOps<f64> {
-    fn constant(value: f64) -> Self {
-        Self::from_f(value)
+pub enum Reduction {
+    Sum,
+    Max,
+}
+pub use Reduction::{Max, Sum};
+
+pub struct Table<T>(Vec<T>);
+
+impl<T: Real> Table<T> {
+    pub fn new(entries: &[T]) -> Self {
+        Self(entries.to_vec())
+    }
+
+    pub fn at(&self, index: T) -> T {
+        self.0[index.value() as usize]
     }
 }
-
-impl<T: Scalar<Float = f64> + NumAssignOps + NumOps<f64>> Real for T {}
-
-pub struct Sum;
 
 /// Holds the messages that were sent and not yet received, each with its tag.
 #[derive(Default)]
@@ -84,8 +90,12 @@ impl Comm {
         copy(send, receive)
     }
 
-    pub fn allreduce_one<T>(&self, value: T, _: Sum) -> Result<T> {
+    pub fn allreduce_one<T>(&self, value: T, _: Reduction) -> Result<T> {
         Ok(value)
+    }
+
+    pub fn bcast<T>(&self, _buffer: &mut [T], _root: usize) -> Result<()> {
+        Ok(())
     }
 
     pub fn bcast_one<T>(&self, value: T, _root: usize) -> Result<T> {

@@ -93,15 +93,16 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Runs each workload at half the benchmark's side, and again for ten times the steps. Linear growth is 10 or less.
+/// Runs each workload without branches at half the benchmark's side, and again for ten times the steps.
+/// Linear growth is 10 or less.
 pub fn growth(quick: bool) -> anyhow::Result<()> {
     let workload = std::env::current_exe()?.with_file_name("workload");
     heading(["ten times the steps", "mode"], ["time", "first gradient", "peak memory"]);
-    for reference in LARGE {
+    for reference in LARGE.iter().filter(|reference| !reference.case.name.branches()) {
         let case = Case { n: reference.case.n / if quick { 24 } else { 2 }, ..reference.case };
         let run = |mode: Mode, steps| -> anyhow::Result<Report> {
             let mut command = Command::new(&workload);
-            command.args(Case { steps, ..case }.args()).args(["--mode", &mode.to_string()]);
+            command.args(Case { steps, ..case }.args()).args(["--always", "--mode", &mode.to_string()]);
             Ok(reports(&mut command)?.remove(0))
         };
         let value = run(Mode::Plain, 10 * case.steps)?.value;

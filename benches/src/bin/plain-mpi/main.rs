@@ -4,27 +4,34 @@
 extern crate self as ampi;
 
 mod prelude;
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../workloads/mod.rs"]
 mod workloads;
 
-use anyhow::{Result, ensure};
+use std::io::{Error, Result};
+
+use anyhow::ensure;
 use benches::case::{self, Mode, Run};
 use benches::report::memory_mb;
-use benches::timing::repeated;
+use benches::timing::{moved, repeated};
 use clap::Parser;
 use prelude::{Comm, Sum, wait_all};
+use tape::{State, Table};
 use workloads::Workload;
 
-fn main() -> Result<()> {
+fn main() -> anyhow::Result<()> {
     let Run { case, mode, repeat } = Run::parse();
     ensure!(mode == Mode::Plain, "plain MPI has only --mode plain");
     case.check().map_err(anyhow::Error::msg)?;
     let world = Comm::world();
     let workload = Workload::new(&world, case);
-    world.barrier();
-    let (mut report, ()) = repeated(repeat, || {
-        let value = workload.objective(&world, &workload.inputs)?;
+    let prepare = |left| {
+        let inputs = moved(&workload.inputs, &workload.places, left);
+        world.barrier();
+        Ok(inputs)
+    };
+    let (mut report, ()) = repeated(repeat, prepare, |inputs| {
+        let value = workload.objective(&world, inputs)?;
         world.barrier();
         anyhow::Ok((value, ()))
     })?;

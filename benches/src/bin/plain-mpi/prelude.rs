@@ -12,7 +12,11 @@ use crate::Result;
 pub trait Real: tape::Real + Pod {}
 impl Real for f64 {}
 
-pub struct Sum;
+pub enum Reduction {
+    Sum,
+    Max,
+}
+pub use Reduction::{Max, Sum};
 
 pub struct Comm {
     rank: usize,
@@ -211,19 +215,30 @@ impl Comm {
         Ok(())
     }
 
-    pub fn allreduce_one<T: Pod>(&self, value: T, _: Sum) -> Result<T> {
+    pub fn allreduce_one<T: Pod>(&self, value: T, reduction: Reduction) -> Result<T> {
         let (own, mut total) = ([value], [value]);
         let ((own, count), (buffer, _)) = (input(&own), output(&mut total));
         // SAFETY: both buffers hold `count` doubles.
-        unsafe { MPI_Allreduce(own, buffer, count, RSMPI_DOUBLE, RSMPI_SUM, RSMPI_COMM_WORLD) };
+        unsafe {
+            let operation = match reduction {
+                Sum => RSMPI_SUM,
+                Max => RSMPI_MAX,
+            };
+            MPI_Allreduce(own, buffer, count, RSMPI_DOUBLE, operation, RSMPI_COMM_WORLD);
+        }
         Ok(total[0])
+    }
+
+    pub fn bcast<T: Pod>(&self, buffer: &mut [T], root: usize) -> Result<()> {
+        let (buffer, count) = output(buffer);
+        // SAFETY: the buffer holds `count` doubles.
+        unsafe { MPI_Bcast(buffer, count, RSMPI_DOUBLE, int(root), RSMPI_COMM_WORLD) };
+        Ok(())
     }
 
     pub fn bcast_one<T: Pod>(&self, value: T, root: usize) -> Result<T> {
         let mut value = [value];
-        let (buffer, count) = output(&mut value);
-        // SAFETY: the buffer holds `count` doubles.
-        unsafe { MPI_Bcast(buffer, count, RSMPI_DOUBLE, int(root), RSMPI_COMM_WORLD) };
+        self.bcast(&mut value, root)?;
         Ok(value[0])
     }
 }

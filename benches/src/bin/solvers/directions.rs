@@ -12,7 +12,7 @@ pub fn table(world: &Comm, quick: bool) -> Result<()> {
         ["ms a sweep"],
         ["reverse", "8 at once", "ratio", "tangent", "8 at once", "ratio", "Hessian-vector"],
     );
-    for reference in LARGE {
+    for reference in LARGE.iter().filter(|reference| !reference.case.name.branches()) {
         let case = Case { n: reference.case.n / if quick { 24 } else { 2 }, steps: 8, ..reference.case };
         let workload = Workload::new(world, case);
         let tape = world.driver().record(&workload.inputs, |x| workload.objective(world, x))?;

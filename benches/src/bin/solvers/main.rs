@@ -19,7 +19,7 @@ struct Options {
 
 /// The milliseconds of the fastest warm run, and what it gave.
 fn best<R>(mut work: impl FnMut() -> Result<R>) -> Result<(f64, R)> {
-    repeated(4, || work().map(|result| (0.0, result))).map(|(report, result)| (report.best_ms, result))
+    repeated(4, Ok, |_| work().map(|result| (0.0, result))).map(|(report, result)| (report.best_ms, result))
 }
 
 fn ensure_close(what: &str, found: &[f64], expected: &[f64]) -> Result<()> {
