@@ -2,6 +2,8 @@
 #define ADEPT_STACK_THREAD_UNSAFE  // Adept's fastest setting: a global stack, not a thread-local one
 #include <adept.h>
 
+inline double plain_value(const adept::adouble& x) { return x.value(); }
+
 #include "harness.hpp"
 
 int main(int argc, char** argv) {

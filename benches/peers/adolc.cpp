@@ -1,6 +1,8 @@
 // The workloads on ADOL-C. Mode `tape` records each time; mode `compiled` records once and replays.
 #include <adolc/adolc.h>
 
+inline double plain_value(const adouble& x) { return x.getValue(); }
+
 #include "harness.hpp"
 
 constexpr short TAPE = 1;
@@ -23,6 +25,8 @@ template <class Workload> double record(const Workload& workload, const harness:
 int main(int argc, char** argv) {
   return harness::run(argc, argv, [](const harness::Options& options, const auto& workload) {
     if (options.mode != "tape" && options.mode != "compiled") return false;
+    // A replay would follow the branches of other inputs.
+    if (options.mode == "compiled" && (options.name == "shock" || options.name == "react")) return false;
     bool replay = false;
     harness::measure(options, workload.inputs(), [&](const harness::Vector& x, harness::Vector& g) {
       double value, seed = 1.0;

@@ -9,11 +9,14 @@
 #include <stdexcept>
 #include <string>
 
-#include "workloads.hpp"
+#include "branching.hpp"
 
 namespace harness {
 
 using Vector = std::vector<double>;
+
+// The exit status of a tool that lacks a mode for a workload.
+constexpr int NOT_OFFERED = 3;
 
 struct Options {
   std::string name, mode = "tape";
@@ -44,18 +47,30 @@ inline double peak_mb() {
   throw std::runtime_error("/proc/self/status gives no VmHWM");
 }
 
+// The inputs of an evaluation that `left` more will follow, as `moved` in ../src/timing.rs gives them.
+inline Vector moved(Vector x, size_t left) {
+  for (size_t k = 0; left > 0 && k < x.size(); ++k) x[k] *= 1.0 + 1e-3 * std::cos(k + left * std::sqrt(k + 2.0));
+  return x;
+}
+
 // Times `gradient(x, g)`, which fills g and returns the value, and prints the report.
-template <class F> void measure(const Options& options, const Vector& x, F gradient) {
-  Vector g(x.size());
+template <class F> void measure(const Options& options, const Vector& inputs, F gradient) {
+  Vector g(inputs.size());
   double value = 0.0, best = std::numeric_limits<double>::infinity();
-  const auto once = [&] {
+  const auto once = [&](size_t left) {
+    const Vector x = moved(inputs, left);
     const auto start = std::chrono::steady_clock::now();
     value = gradient(x, g);
     asm volatile("" : "+m"(value) : : "memory");  // every repeat must really run
     return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
   };
-  const double first = once();
-  for (size_t k = 0; k < options.repeat; ++k) best = std::min(best, once());
+  const double first = once(options.repeat);
+  double total = first;
+  for (size_t left = options.repeat; left-- > 0;) {
+    const double ms = once(left);
+    best = std::min(best, ms);
+    total += ms;
+  }
 
   std::printf("{\"value\":%.17g,", value);
   if (options.mode != "plain") {
@@ -66,25 +81,30 @@ template <class F> void measure(const Options& options, const Vector& x, F gradi
     }
     std::printf("\"grad_norm\":%.17g,\"grad_dot\":%.17g,", std::sqrt(squares), dot);
   }
-  std::printf("\"first_ms\":%.3f,\"best_ms\":%.3f,\"peak_mb\":%.1f}\n", first, best, peak_mb());
+  std::printf("\"first_ms\":%.3f,\"best_ms\":%.3f,\"mean_ms\":%.3f,\"peak_mb\":%.1f}\n", first, best,
+              total / double(options.repeat + 1), peak_mb());
 }
 
 // A whole `main`. `tool(options, workload)` calls `measure`, or returns false for a mode it lacks.
 template <class Tool> int run(int argc, char** argv, Tool tool) {
   try {
     const Options o = parse(argc, argv);
+    bool offered = true;
     const auto with = [&](const auto& workload) {
       if (o.mode == "plain")
         measure(o, workload.inputs(), [&](const Vector& x, Vector&) { return workload.objective(x); });
-      else if (!tool(o, workload))
-        throw std::invalid_argument("this tool has no mode " + o.mode);
+      else
+        offered = tool(o, workload);
     };
     if (o.name == "burgers") with(workloads::Burgers{o.n, o.steps});
     else if (o.name == "euler") with(workloads::Euler{o.n, o.steps});
     else if (o.name == "nbody") with(workloads::Nbody{o.n, o.steps});
     else if (o.name == "cg") with(workloads::Cg{o.n, o.steps});
+    else if (o.name == "shock") with(workloads::Shock{o.n, o.steps});
+    else if (o.name == "react") with(workloads::React{o.n, o.steps});
     else throw std::invalid_argument("unknown workload " + o.name);
-    return 0;
+    if (!offered) std::fprintf(stderr, "%s: this tool has no mode %s for %s\n", argv[0], o.mode.c_str(), argv[1]);
+    return offered ? 0 : NOT_OFFERED;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s: %s\n", argv[0], error.what());
     return 2;

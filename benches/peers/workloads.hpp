@@ -1,4 +1,4 @@
-// The four workloads, statement for statement as in ../src/workloads, on one rank.
+// The four workloads without branches, statement for statement as in ../src/workloads, on one rank.
 #pragma once
 
 #include <cmath>

@@ -12,7 +12,8 @@ use clap::Parser;
 /// Times ampi and its peers side by side, checks every answer, and prints Markdown tables.
 #[derive(Parser)]
 struct Options {
-    /// A program with the interface of `workload`, timed in mode `tape`. Memory is compared with `adept`'s
+    /// A program with the interface of `workload`, timed in mode `tape`. It exits with 3 for a workload that
+    /// it lacks. Memory is compared with `adept`'s
     #[arg(long, value_name = "NAME=PATH", value_parser = named)]
     peer: Vec<(String, PathBuf)>,
     /// The same, timed in mode `compiled`. The scalar tape is compared with `adolc-replay`
@@ -58,7 +59,7 @@ fn main() -> anyhow::Result<()> {
     references.retain(|r| options.only.is_empty() || options.only.contains(&r.case.name));
 
     let results = references.iter().map(|r| runs::workload(&options, r)).collect::<Result<Vec<_>, _>>()?;
-    tables::measurements(&results);
+    tables::measurements(&runs::entrants(&options), &results);
     tables::targets(&results);
     plot::draw(&results, &options.plot)?;
     tables::messages(&runs::messages(&options)?);

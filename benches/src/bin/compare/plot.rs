@@ -15,7 +15,9 @@ const FONT: (&str, u32) = ("sans-serif", 16);
 
 fn bars(results: &Results) -> Vec<(String, f64, RGBColor)> {
     let bar = |(entrant, report): &(Entrant, benches::report::Report)| match entrant {
-        Entrant::Ampi(Mode::Tape | Mode::Compiled) => Some((entrant.label(), report.best_ms, OURS)),
+        Entrant::Ampi(Mode::Tape | Mode::Compiled | Mode::Steps) => {
+            Some((entrant.label(), report.best_ms, OURS))
+        }
         Entrant::Peer { .. } => Some((entrant.label(), report.best_ms, PEERS)),
         _ => None,
     };
@@ -26,7 +28,8 @@ fn bars(results: &Results) -> Vec<(String, f64, RGBColor)> {
 
 pub fn draw(results: &[Results], path: &Path) -> anyhow::Result<()> {
     let rows = results.len().div_ceil(2);
-    let height = 40 + rows * (50 + 24 * bars(&results[0]).len());
+    let most_bars = results.iter().map(|results| bars(results).len()).max().unwrap_or(0);
+    let height = 40 + rows * (50 + 24 * most_bars);
     let page = SVGBackend::new(path, (900, height as u32)).into_drawing_area();
     page.fill(&WHITE)?;
     let panels =

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Context;
 use benches::Mode;
 use benches::case::{Case, Reference};
-use benches::launch::{mpirun, reports};
+use benches::launch::{mpirun, reports, reports_if_offered};
 use benches::report::{MessageReport, Report};
 
 use crate::Options;
@@ -41,13 +41,17 @@ impl Entrant {
         }
     }
 
-    fn run(&self, reference: &Reference, repeat: u32) -> anyhow::Result<Report> {
+    /// `None` if it lacks the workload.
+    fn run(&self, reference: &Reference, repeat: u32) -> anyhow::Result<Option<Report>> {
         let (mut command, mode) = match *self {
             Self::Ampi(mode) => (Command::new(sibling("workload")?), mode),
             Self::TwoRanks(mode) => (mpirun(2, TIME_LIMIT_S, sibling("workload")?), mode),
             Self::PlainMpi => (mpirun(2, TIME_LIMIT_S, sibling("plain-mpi")?), Mode::Plain),
             Self::Peer { ref path, mode, .. } => (Command::new(path), mode),
         };
+        if mode == Mode::Steps && !reference.case.name.is_time_loop() {
+            return Ok(None);
+        }
         let repeat = if mode == Mode::Plain { PLAIN_REPEAT } else { repeat };
         command.args(reference.case.args()).args([
             "--mode",
@@ -55,9 +59,10 @@ impl Entrant {
             "--repeat",
             &repeat.to_string(),
         ]);
-        let report = reports(&mut command)?.remove(0);
+        let Some(mut reports) = reports_if_offered(&mut command)? else { return Ok(None) };
+        let report = reports.remove(0);
         reference.check(&report, mode).with_context(|| format!("{} gave a wrong answer", self.label()))?;
-        Ok(report)
+        Ok(Some(report))
     }
 }
 
@@ -92,22 +97,25 @@ impl Results {
     }
 }
 
-pub fn workload(options: &Options, reference: &Reference) -> anyhow::Result<Results> {
-    let modes = [Mode::Plain, Mode::Compiled, Mode::Tape];
+pub fn entrants(options: &Options) -> Vec<Entrant> {
+    let modes = [Mode::Plain, Mode::Compiled, Mode::Steps, Mode::Tape];
     let mut entrants = Vec::from(modes.map(Entrant::Ampi));
     for (peers, mode) in [(&options.peer, Mode::Tape), (&options.replay_peer, Mode::Compiled)] {
         entrants.extend(peers.iter().cloned().map(|(name, path)| Entrant::Peer { name, path, mode }));
     }
     entrants.push(Entrant::PlainMpi);
     entrants.extend(modes.map(Entrant::TwoRanks));
+    entrants
+}
 
+pub fn workload(options: &Options, reference: &Reference) -> anyhow::Result<Results> {
     let mut reports: Vec<(Entrant, Report)> = Vec::new();
     for round in 1..=options.rounds {
-        for (k, entrant) in entrants.iter().enumerate() {
-            let report = entrant.run(reference, options.repeat)?;
+        for entrant in entrants(options) {
+            let Some(report) = entrant.run(reference, options.repeat)? else { continue };
             eprintln!("{}, round {round}: {} {:.1} ms", reference.case, entrant.label(), report.best_ms);
-            match reports.get_mut(k) {
-                None => reports.push((entrant.clone(), report)),
+            match reports.iter_mut().find(|(known, _)| *known == entrant) {
+                None => reports.push((entrant, report)),
                 Some((_, best)) if report.best_ms < best.best_ms => *best = report,
                 Some(_) => {}
             }

@@ -1,11 +1,11 @@
 //! The Markdown tables, and the targets they are held against.
 
-use benches::Mode::{Compiled, Plain, Tape};
+use benches::Mode::{Compiled, Plain, Steps, Tape};
 use benches::markdown::{figure, heading, row};
 use benches::report::{MessageReport, Report};
 
 use crate::runs::Entrant::{Ampi, PlainMpi, TwoRanks};
-use crate::runs::Results;
+use crate::runs::{Entrant, Results};
 
 #[derive(Clone, Copy)]
 enum Target {
@@ -56,6 +56,13 @@ const TARGETS: &[(&str, Target, Ratio)] = &[
         let saving = Some(tape.best_ms - compiled.best_ms).filter(|&ms| ms > 0.0)?;
         Some(1.0 + ((compiled.first_ms - tape.first_ms) / saving).max(0.0).ceil())
     }),
+    ("steps: speed over Adept", AtLeast(1.0), |r| {
+        Some(r.peer("adept")?.best_ms / r.of(Ampi(Steps))?.best_ms)
+    }),
+    ("steps: share that is replayed", AtLeast(0.9), |r| {
+        let Report { recordings, replays, .. } = *r.of(Ampi(Steps))?;
+        Some(replays? as f64 / (replays? + recordings?) as f64)
+    }),
     ("scalar tape: speed over the fastest peer", AtLeast(0.7), |r| {
         Some(r.fastest_peer_ms()? / r.of(Ampi(Tape))?.best_ms)
     }),
@@ -76,15 +83,17 @@ const TARGETS: &[(&str, Target, Ratio)] = &[
     }),
 ];
 
-pub fn measurements(results: &[Results]) {
+pub fn measurements(entrants: &[Entrant], results: &[Results]) {
     let table = |title, measure: fn(&Report) -> Option<f64>| {
         heading([title], results.iter().map(|r| r.case));
-        for (k, (entrant, _)) in results[0].reports.iter().enumerate() {
-            row([entrant.label()], results.iter().map(|r| Target::None.cell(measure(&r.reports[k].1))));
+        for entrant in entrants {
+            let cell = |r: &Results| Target::None.cell(r.of(entrant.clone()).and_then(measure));
+            row([entrant.label()], results.iter().map(cell));
         }
     };
     table("ms an evaluation", |report| Some(report.best_ms));
     table("ms for the first", |report| Some(report.first_ms));
+    table("mean ms, the first included", |report| report.mean_ms);
     table("peak MiB", |report| report.peak_mb);
 }
 
