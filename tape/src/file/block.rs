@@ -115,8 +115,8 @@ impl Input {
         Ok(self.stream.read_exact(bytes)?)
     }
 
-    /// Returns the number of parts.
-    pub fn file_header(&mut self) -> Result<u32, Fault> {
+    /// Returns the version and the number of parts.
+    pub fn file_header(&mut self) -> Result<(u32, u32), Fault> {
         let mut header = Vec::new();
         self.read(0, self.len.min(FILE_HEADER_BYTES), &mut header)?;
         if header.is_empty() {
@@ -135,7 +135,7 @@ impl Input {
         } else if version == 0 || parts == 0 {
             Err(Fault::Invalid(0, "the version or the number of parts is 0"))
         } else {
-            Ok(parts)
+            Ok((version, parts))
         }
     }
 

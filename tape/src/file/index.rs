@@ -49,8 +49,8 @@ pub fn open(path: impl AsRef<Path>) -> Result<Contents> {
 pub fn read(name: impl AsRef<Path>, bytes: impl Read + Seek + Send + 'static) -> Result<Contents> {
     let path = name.as_ref();
     let mut input = Input::new(Box::new(bytes)).map_err(|error| Fault::Io(error).at(path))?;
-    let count = input.file_header().map_err(|fault| fault.at(path))?;
-    let source = Arc::new(Source { path: path.to_owned(), input: Mutex::new(input) });
+    let (version, count) = input.file_header().map_err(|fault| fault.at(path))?;
+    let source = Arc::new(Source { path: path.to_owned(), version, input: Mutex::new(input) });
     let mut parts = Vec::new();
     let damage = scan(&source, count, &mut parts).err().map(|fault| fault.at(path));
     Ok(Contents { parts, damage })

@@ -6,7 +6,7 @@ use super::{Fault, Page, Part, SavedExternal};
 use crate::external::{External, Flow, Pass, no_rule};
 use crate::record::buffer::Buffer;
 use crate::record::chunk::StoredChunk;
-use crate::record::{Chunk, FrameKind, Record};
+use crate::record::{Chunk, FrameKind, Op, Record, Tables};
 use crate::{Result, Tape};
 
 /// A limit for [`Part::load`] that suits a workstation: 4 GiB.
@@ -33,14 +33,25 @@ impl Part {
         // The sweeps' table of blocks spans gaps too.
         let mut need = self.pages.iter().map(|(_, body)| body.len).sum::<u64>() + own.end.id / 1024;
         let (mut tape, mut page, mut widest) = (Tape::empty(), Page::default(), 0);
-        for index in 0..self.pages.len() {
+        let mut tables = Tables::default();
+        for (index, (_, body)) in self.pages.iter().enumerate() {
             self.read_page(index, &mut page)?;
             for record in page.chunk().records() {
                 need += 8;
-                if let Record::Frame(frame) = record {
-                    tape.frames += 1;
-                    need += if frame.kind == FrameKind::Gap { 0 } else { 8 * frame.results };
-                    widest = widest.max(frame.operand_count() as u64);
+                match record {
+                    Record::Frame(frame) => {
+                        tape.frames += 1;
+                        need += if frame.kind == FrameKind::Gap { 0 } else { 8 * frame.results };
+                        widest = widest.max(frame.operand_count() as u64);
+                        tables.pass(&frame);
+                    }
+                    // No page can prove this alone, and compiled code relies on it.
+                    Record::Step(step) if step.op() == Op::LookUp && tables.read_by(&step).is_none() => {
+                        return Err(
+                            Fault::Invalid(body.block, "a look-up does not fit its table").at(self.path())
+                        );
+                    }
+                    Record::Step(_) => {}
                 }
             }
             if need.saturating_add(widest.saturating_mul(8)) > limit {

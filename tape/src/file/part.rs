@@ -11,6 +11,7 @@ use crate::record::Chunk;
 /// An open file, which its parts share.
 pub(super) struct Source {
     pub path: PathBuf,
+    pub version: u32,
     pub input: Mutex<Input>,
 }
 
@@ -68,6 +69,11 @@ impl Part {
     /// The file that it is in.
     pub fn path(&self) -> &Path {
         &self.source.path
+    }
+
+    /// The version of that file's format.
+    pub fn version(&self) -> u32 {
+        self.source.version
     }
 
     /// What it says about its tape.

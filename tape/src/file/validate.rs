@@ -51,13 +51,15 @@ pub(super) fn page(chunk: Chunk<'_>, head: &PageHead, part: &Description) -> Ver
     for (index, &code) in chunk.codes.iter().enumerate() {
         if let Some(shape) = SHAPES[usize::from(code)] {
             end = end.checked_sub(shape.size).ok_or(SHORT)?;
-            let offsets = first_word(&chunk.data[end..]) & shape.offsets;
-            require((offsets >> 32).max(offsets & u64::from(u32::MAX)) + chunk.floor < id, EARLY)?;
+            let word = first_word(&chunk.data[end..]);
+            let ids = |word: u64| [word >> 32, word & u64::from(u32::MAX)].map(|offset| offset + chunk.floor);
+            let ([a, b], [c, d]) = (ids(word & shape.offsets), ids(word | !shape.offsets));
+            require((a.max(b) < id) & (c.min(d) > 0), EARLY)?;
             if shape.is_special
                 && let Some(layout) = Layout::of(code)
             {
                 let step = layout.read(&chunk.data[end..], id, chunk.floor);
-                require(step.ids[2] < id, EARLY)?;
+                require(layout.op.arity() < 3 || (1..id).contains(&step.ids[2]), EARLY)?;
                 require(step.branch().is_none_or(|(place, _)| place < part.places.len()), "unknown place")?;
             }
             id += 1;

@@ -133,7 +133,9 @@ impl<'a> Records<'a> {
         chunk.end_id -= steps as u64;
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether no record is left.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
         self.0.codes.is_empty()
     }
 
@@ -198,7 +200,8 @@ impl<'a> Records<'a> {
     }
 
     /// Takes the first record if it is a frame.
-    pub(crate) fn frame(&mut self) -> Option<Frame<'a>> {
+    #[inline]
+    pub fn frame(&mut self) -> Option<Frame<'a>> {
         let chunk = &mut self.0;
         let (&code, codes) = chunk.codes.split_first()?;
         Frame::has_code(code).then_some(())?;

@@ -17,12 +17,14 @@ pub(crate) mod recorder;
 pub(crate) mod recording;
 pub(crate) mod spill;
 pub(crate) mod store;
+mod tables;
 pub(crate) mod tape;
 
 pub use chunk::{Chunk, Record, Records};
 pub use code::{Operand, Step};
 pub use frame::{Frame, FrameKind, Run};
 pub use guards::Place;
+pub use tables::Tables;
 pub use tape::Section;
 
 pub use crate::op::Op;
