@@ -7,3 +7,5 @@ mod modes;
 mod random_programs;
 mod recording;
 mod scalars;
+mod selections;
+mod tables;

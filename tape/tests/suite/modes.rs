@@ -1,6 +1,7 @@
 //! Runs one function through every way of differentiating it.
 
 use tape::driver::{self, Compiled, Solo};
+use tape::merge::{Comparison, Exit, Hint, Truth, Turn, Value, region};
 use tape::{Options, Tape, Var};
 
 pub fn record(options: &Options, x: &[f64], f: impl Fn(&[Var]) -> Var) -> Tape {
@@ -34,4 +35,39 @@ pub fn assert_gradient(x: &[f64], expected: &[f64], f: impl Fn(&[Var]) -> Var) {
             gradient.len() == expected.len() && gradient.iter().zip(expected).all(|(&a, &b)| close(a, b));
         assert!(agrees, "{mode}: got {gradient:?}, expected {expected:?}");
     }
+}
+
+/// Asserts that one recording, at the first point, serves all. Values must be those of `plain`, and gradients
+/// its finite differences.
+#[track_caller]
+pub fn assert_replays(points: &[Vec<f64>], plain: fn(&[f64]) -> f64, active: fn(&[Var]) -> Var) {
+    let mut compiled = Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(active(x))).always();
+    for x in points {
+        let (value, gradient) = compiled.gradient(x).unwrap();
+        assert_eq!(value, plain(x));
+        for (k, derivative) in gradient.into_iter().enumerate() {
+            let at = |step: f64| {
+                plain(&x.iter().zip(unit(x.len(), k)).map(|(x, e)| x + step * e).collect::<Vec<_>>())
+            };
+            let slope = (at(1e-6) - at(-1e-6)) / 2e-6;
+            assert!(
+                (derivative - slope).abs() < 1e-5 * (1.0 + slope.abs()),
+                "input {k}: {derivative}, not {slope}"
+            );
+        }
+    }
+    assert_eq!((compiled.usage().recordings, compiled.usage().replays), (1, points.len() as u64 - 1));
+}
+
+/// An `if` on a comparison of `a` with `b`, with both arms recorded.
+pub fn merged(
+    comparison: Comparison,
+    [a, b]: [Var; 2],
+    then: impl Fn() -> Var,
+    otherwise: impl Fn() -> Var,
+) -> Var {
+    let exit = region(Truth::compare(comparison, (&a, &b)).unwrap(), Hint::ANY, &mut |turn| {
+        Ok(Exit::with(Value::real(if matches!(turn, Turn::Then) { then() } else { otherwise() })))
+    });
+    exit.unwrap().value()
 }
