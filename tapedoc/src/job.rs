@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use ampi::record::{self, Table};
 use tape::file::{self, Contents, Description, Owner, Page, Part, Position, SavedExternal};
-use tape::record::{Frame, FrameKind};
+use tape::record::{Frame, FrameKind, Record, Records};
 
+use crate::row::Source;
 use crate::{Error, Result};
 
 /// Collectives take time in proportion to the ranks, which a few bytes can declare.
@@ -19,6 +20,8 @@ pub struct Job {
     pub(crate) ranks: Vec<Rank>,
     /// How many ranks the job had.
     pub(crate) size: usize,
+    /// Whether it may be run again even if it is large.
+    pub(crate) may_rerun: bool,
     paths: Vec<PathBuf>,
     /// The first damage to the structure of a file.
     damage: Option<(PathBuf, String)>,
@@ -47,7 +50,7 @@ impl Job {
     /// # Errors
     /// As for `open`.
     pub fn of(files: Vec<Contents>) -> Result<Self> {
-        let mut job = Job { ranks: Vec::new(), size: 0, paths: Vec::new(), damage: None };
+        let mut job = Job { ranks: Vec::new(), size: 0, may_rerun: false, paths: Vec::new(), damage: None };
         for Contents { parts, damage } in files {
             match damage {
                 Some(tape::Error::File { path, fault }) if !parts.is_empty() => {
@@ -157,6 +160,31 @@ impl Rank {
             self.part.read_page(index, &mut page)?;
             visit(head, &page)
         })
+    }
+
+    /// Visits the records in order. `steps` takes the operations up to the next frame, and `frame` that frame. Both
+    /// get the innermost section, which for a frame includes one that it begins or ends.
+    pub fn for_each_stretch<S>(
+        &self,
+        state: &mut S,
+        steps: impl Fn(&mut S, &mut Records<'_>, Option<u32>),
+        mut frame: impl FnMut(&mut S, &Frame<'_>, Option<u32>) -> Result<()>,
+    ) -> Result<()> {
+        self.for_each_page(|head, page| {
+            let (mut open, mut records) = (head.sections.clone(), page.chunk().records());
+            loop {
+                steps(state, &mut records, open.last().copied());
+                let Some(Record::Frame(next)) = records.next() else { return Ok(()) };
+                open.extend((next.kind == FrameKind::Enter).then_some(next.tag));
+                frame(state, &next, open.last().copied())?;
+                open.pop_if(|_| next.kind == FrameKind::Leave);
+            }
+        })
+    }
+
+    /// The line on which a section begins.
+    pub fn section_source(&self, tag: Option<u32>) -> Option<Source> {
+        tag.map(|tag| (&self.description().sections[tag as usize]).into())
     }
 
     /// The name of a frame that is not communication.

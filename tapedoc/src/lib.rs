@@ -2,7 +2,7 @@
 //!
 //! A [`Job`] is the tapes of a program's ranks. [`row`] turns it into numbered rows, which each module of
 //! [`render`] writes in one format. [`check`], [`stats`], [`gradient`] and [`timeline`] answer questions about
-//! the whole, and [`report`] puts the answers on one page.
+//! the whole, and [`report`] puts the answers on one page. [`diff`] compares two jobs.
 //!
 //! ```no_run
 //! let job = tapedoc::Job::open(&["tape.bin"])?;
@@ -14,8 +14,10 @@
 
 mod call;
 pub mod check;
+pub mod diff;
 mod error;
 pub mod gradient;
+mod guard;
 mod job;
 pub mod render;
 pub mod report;
@@ -26,6 +28,7 @@ mod text;
 pub mod timeline;
 
 pub use error::{Error, Result};
+pub use guard::{Outcomes, Site};
 pub use job::Job;
 pub use sweep::{Seed, Sweep};
 pub use text::{Number, printable};

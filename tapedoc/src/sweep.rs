@@ -12,6 +12,8 @@ use crate::{Error, Job, Result};
 /// A job with at most this many ids, on at most `SMALL_RANKS` ranks, is swept without being asked.
 const SMALL_IDS: u64 = 1 << 22;
 const SMALL_RANKS: usize = 256;
+/// The most ids of a job that is swept on request.
+const RERUN_IDS: u64 = 1 << 28;
 
 /// The weight of one output in the objective. As text, `RANK:OUTPUT=WEIGHT`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,8 +92,6 @@ impl Default for Sweep {
 }
 
 impl Sweep {
-    const UNASKED: Sweep = Sweep { seeds: Vec::new(), memory: 16 * 8 * SMALL_IDS };
-
     /// Runs `sweep` on each rank's tape and seeds.
     pub(crate) fn run<R: Send>(
         &self,
@@ -145,21 +145,34 @@ impl Job {
         self.ranks.iter().any(|rank| rank.description().seeds.is_some())
     }
 
+    /// Lets it be run again, for all its values, if it has up to 2^28 of them and not just 2^22.
+    pub fn allow_rerun(&mut self) {
+        self.may_rerun = true;
+    }
+
+    fn most_small_ids(&self) -> u64 {
+        if self.may_rerun { RERUN_IDS } else { SMALL_IDS }
+    }
+
     pub(crate) fn is_small(&self) -> bool {
         self.size <= SMALL_RANKS
-            && self.ranks.iter().map(|rank| rank.description().end.id).sum::<u64>() <= SMALL_IDS
+            && self.ranks.iter().map(|rank| rank.description().end.id).sum::<u64>() <= self.most_small_ids()
+    }
+
+    fn small_sweep(&self) -> Sweep {
+        Sweep { seeds: Vec::new(), memory: 16 * 8 * self.most_small_ids() }
     }
 
     /// Every value on each rank, if the job is small and can be run again.
     pub(crate) fn replayed_values(&self) -> Option<Vec<Trace>> {
         let is_replayable = self.is_small() && self.ranks.iter().all(|rank| rank.description().replayable);
         is_replayable
-            .then(|| Sweep::UNASKED.run(self, |tape, _| Trace::copy(tape, &tape.trace_values()?)).ok())?
+            .then(|| self.small_sweep().run(self, |tape, _| Trace::copy(tape, &tape.trace_values()?)).ok())?
     }
 
     /// Every adjoint and the gradient on each rank, if the job is small and can be swept.
     pub(crate) fn swept(&self) -> Option<Vec<(Trace, Vec<f64>)>> {
         let both = |tape: &Tape, seeds: &[f64]| Ok((Trace::adjoints(tape, seeds)?, tape.reverse(seeds)?));
-        self.is_small().then(|| Sweep::UNASKED.run(self, both).ok())?
+        self.is_small().then(|| self.small_sweep().run(self, both).ok())?
     }
 }

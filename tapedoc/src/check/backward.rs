@@ -11,9 +11,12 @@ use tape::record::{Frame, FrameKind, Record, Records};
 
 use super::pairs::{End, Pairs};
 use super::reach::{Budget, Reach};
+use super::ties::{self, Ties};
+use super::uses::Uses;
 use super::walks::{Walk, frame_digest, step_digest};
 use super::{Finding, Outcome};
 use crate::job::Rank;
+use crate::sweep::Trace;
 use crate::{Job, Result};
 
 struct Shared<'a> {
@@ -43,11 +46,16 @@ impl<'a> Shared<'a> {
     }
 }
 
-/// Gives each rank's walk, and the findings on pairs and on inputs.
-pub(super) fn walk(job: &Job) -> Result<(Vec<Walk>, Outcome)> {
+/// Gives each rank's walk and the uses of its values, and the findings on pairs, inputs and ties.
+pub(super) fn walk(job: &Job, replay: Option<&[Trace]>) -> Result<(Vec<(Walk, Uses)>, Outcome)> {
     let (moved, stuck) = Default::default();
     let shared = Shared { pairs: RefCell::new(Pairs::new(job)), budget: Budget::new(job), moved, stuck };
-    let mut running: Vec<_> = job.ranks.iter().map(|rank| Some(Box::pin(walk_rank(rank, &shared)))).collect();
+    let ties =
+        job.ranks.iter().enumerate().map(|(index, rank)| Ties::new(job, rank, replay.map(|all| &all[index])));
+    let mut ties: Vec<_> = ties.collect::<Result<_>>()?;
+    let walks =
+        job.ranks.iter().zip(&mut ties).map(|(rank, ties)| Some(Box::pin(walk_rank(rank, ties, &shared))));
+    let mut running: Vec<_> = walks.collect();
     let mut done: Vec<_> = job.ranks.iter().map(|_| Default::default()).collect();
     while running.iter().any(Option::is_some) {
         for (slot, result) in running.iter_mut().zip(&mut done) {
@@ -65,26 +73,39 @@ pub(super) fn walk(job: &Job) -> Result<(Vec<Walk>, Outcome)> {
         Some(note) => outcome.findings.push(note),
         None => outcome.findings.extend(unreached.into_iter().flatten()),
     }
+    outcome.findings.extend(ties::findings(job, &ties));
     Ok((walks, outcome))
 }
 
-async fn walk_rank<'a>(rank: &'a Rank, shared: &Shared<'a>) -> Result<(Walk, Option<Finding>)> {
+async fn walk_rank<'a>(
+    rank: &'a Rank,
+    ties: &mut Ties<'_>,
+    shared: &Shared<'a>,
+) -> Result<((Walk, Uses), Option<Finding>)> {
     let mut reach = Reach::new(rank, &shared.budget);
     let (mut walk, mut page) = (Walk::default(), Page::default());
     // The forward count of the row last seen.
     let mut row = rank.row_count();
     for (index, head) in rank.part.heads().enumerate().rev() {
         rank.part.read_page(index, &mut page)?;
+        if walk.digests.is_empty() {
+            ties.enter_last_page(head, &page);
+        }
         row -= head.end.chunks - head.start.chunks;
         let (mut records, mut digest) = (page.chunk().records(), 0);
-        while let Some(frame) = walk_steps(&mut records, &mut row, &mut digest, &mut reach) {
+        while let Some(frame) = walk_steps(&mut records, &mut row, &mut digest, &mut reach, ties) {
             row -= 1;
+            ties.frame(&frame);
             digest = digest.wrapping_add(frame_digest(row, &frame));
             let operands = match rank.call(&frame)? {
                 Some(call) => communicate(End { rank: rank.number, row, call }, &frame, &reach, shared).await,
                 None if frame.kind == FrameKind::Outputs => None,
                 None if frame.kind == FrameKind::Inputs => {
                     reach.inputs(&frame, row);
+                    continue;
+                }
+                None if matches!(frame.kind, FrameKind::Copy | FrameKind::Table) => {
+                    reach.copies(&frame);
                     continue;
                 }
                 None if frame.operand_count() == 0 || !reach.results(&frame).contains(&true) => continue,
@@ -98,7 +119,8 @@ async fn walk_rank<'a>(rank: &'a Rank, shared: &Shared<'a>) -> Result<(Walk, Opt
     walk.digests.reverse();
     // The start of the tape lies before `row`.
     walk.rows = rank.row_count() + 2 - row;
-    Ok((walk, reach.finding()))
+    let finding = reach.finding();
+    Ok(((walk, reach.uses), finding))
 }
 
 /// Walks up to the next frame, and returns it.
@@ -108,6 +130,7 @@ fn walk_steps<'p>(
     row: &mut u64,
     digest: &mut u64,
     reach: &mut Reach,
+    ties: &mut Ties,
 ) -> Option<Frame<'p>> {
     let (mut own_row, mut own_digest) = (*row, *digest);
     records.steps_back(
@@ -116,7 +139,7 @@ fn walk_steps<'p>(
         |step| {
             own_row -= 1;
             own_digest = own_digest.wrapping_add(step_digest(own_row, &step));
-            reach.step(&step);
+            ties.step(&step, own_row, reach.step(&step));
         },
     );
     (*row, *digest) = (own_row, own_digest);

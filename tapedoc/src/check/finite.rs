@@ -1,5 +1,6 @@
 //! Where NaN and infinity first appear, among the values and among the adjoints.
 
+use super::uses::{Use, Uses};
 use super::walks::Walk;
 use super::{Finding, Place, Severity};
 use crate::job::Rank;
@@ -9,14 +10,20 @@ use crate::{Job, Number, Result};
 
 /// A small job is run again, which gives every value. A large one is searched only if it keeps a value that is
 /// not finite.
-pub(super) fn search(job: &Job, walks: &[Walk], is_paired: bool) -> Result<Vec<Finding>> {
-    let replay = is_paired.then(|| job.replayed_values()).flatten();
+pub(super) fn search(
+    job: &Job,
+    walks: &[Walk],
+    uses: &[Uses],
+    is_paired: bool,
+    replay: Option<&[Trace]>,
+) -> Result<Vec<Finding>> {
+    let replay = replay.filter(|_| is_paired);
     let spoils_output =
         job.ranks.iter().any(|rank| rank.description().values.iter().any(|value| !value.is_finite()));
     let mut firsts = Vec::new();
     for (index, (rank, walk)) in job.ranks.iter().zip(walks).enumerate() {
         if job.is_small() || walk.keeps_not_finite || spoils_output {
-            let first = first_value(rank, replay.as_ref().map(|all| &all[index]))?;
+            let first = first_value(rank, &uses[index], replay.map(|all| &all[index]))?;
             firsts.extend(first.map(|(row, value)| (rank, row, value)));
         }
     }
@@ -37,13 +44,16 @@ pub(super) fn search(job: &Job, walks: &[Walk], is_paired: bool) -> Result<Vec<F
         findings.push(Finding::new(severity, None, "an output is a constant that is not finite"));
     }
     if is_paired && !spoils_output {
-        findings.extend(first_adjoints(job, replay.as_deref())?);
+        findings.extend(first_adjoints(job, replay)?);
     }
     Ok(findings)
 }
 
-fn first_value(rank: &Rank, replay: Option<&Trace>) -> Result<Option<(Row, f64)>> {
+/// An arm that is dropped may hold anything.
+fn first_value(rank: &Rank, uses: &Uses, replay: Option<&Trace>) -> Result<Option<(Row, f64)>> {
+    let is_dropped = |id| uses.get(id) == Use::Dropped;
     let mut values = Values::new(rank.description(), replay);
+    values.may_be_anything = &is_dropped;
     rank.for_each_page(|_, page| {
         values.learn(page.chunk());
         Ok(())
@@ -78,8 +88,8 @@ fn first_adjoints(job: &Job, replay: Option<&[Trace]>) -> Result<Vec<Finding>> {
 }
 
 fn place(rank: &Rank, row: &Row) -> Place {
-    let section = rank.description().sections.get(row.section_tag.map_or(usize::MAX, |tag| tag as usize));
-    Place { rank: rank.number, row: row.forward, source: row.source.clone().or(section.map(Into::into)) }
+    let source = row.source.clone().or_else(|| rank.section_source(row.section_tag));
+    Place { rank: rank.number, row: row.forward, source }
 }
 
 fn words(row: &Row) -> String {

@@ -4,6 +4,8 @@ mod backward;
 mod finite;
 mod pairs;
 mod reach;
+mod ties;
+mod uses;
 mod walks;
 
 use std::fmt;
@@ -22,7 +24,7 @@ pub enum Severity {
     Fault,
     /// It can, but may not be the one intended.
     Warning,
-    /// Something was not checked.
+    /// The gradient is one of several that could be meant, or something was not checked.
     Note,
 }
 
@@ -39,7 +41,7 @@ pub struct Place {
     pub rank: usize,
     /// The forward count.
     pub row: u64,
-    /// The line of its MPI call, or of the section that it is in.
+    /// The line of its MPI call or guard, or of the section that it is in.
     #[serde(flatten)]
     pub source: Option<Source>,
 }
@@ -119,12 +121,14 @@ impl fmt::Display for Outcome {
 /// If a file is damaged.
 pub fn run(job: &Job) -> Result<Outcome> {
     job.ensure_undamaged()?;
+    let replay = job.replayed_values();
     let (forward, backward) = std::thread::scope(|scope| {
         let forward = scope.spawn(|| job.ranks.iter().map(walks::forward).collect::<Result<Vec<_>>>());
-        let backward = backward::walk(job);
+        let backward = backward::walk(job, replay.as_deref());
         (forward.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), backward)
     });
     let (forward, (backward, mut outcome)) = (forward?, backward?);
+    let (backward, uses): (Vec<_>, Vec<_>) = backward.into_iter().unzip();
     for ((rank, forward), backward) in job.ranks.iter().zip(&forward).zip(&backward) {
         outcome.ranks += 1;
         outcome.rows += forward.rows;
@@ -132,7 +136,7 @@ pub fn run(job: &Job) -> Result<Outcome> {
         rank.part.attachment_names().try_for_each(|name| rank.part.attachment(name).map(drop))?;
     }
     let is_paired = outcome.is_fine();
-    outcome.findings.extend(finite::search(job, &forward, is_paired)?);
+    outcome.findings.extend(finite::search(job, &forward, &uses, is_paired, replay.as_deref())?);
     outcome.findings.extend(seeded_everywhere(job));
     if !job.has_all_ranks() {
         let (here, size) = (job.ranks.len(), job.size);

@@ -1,9 +1,10 @@
-//! Which inputs reach an output: one bit for each id, set by the walk from the end.
+//! Carries the uses of values from the outputs back to the inputs.
 
 use std::cell::Cell;
 
-use tape::record::{Frame, Operand, Run, Step};
+use tape::record::{Frame, Op, Operand, Run, Step};
 
+use super::uses::{self, Use, Uses};
 use super::{Finding, Place, Severity};
 use crate::Job;
 use crate::job::Rank;
@@ -25,8 +26,7 @@ impl Budget {
     }
 
     pub fn note(&self) -> Option<Finding> {
-        let message =
-            "inputs were not traced to outputs: the tape has over 2^28 values, and over 256 a record";
+        let message = "inputs and ties were not traced to outputs: the tape has over 2^28 values, and over 256 a record";
         (!self.spend(0)).then(|| Finding::new(Severity::Note, None, message))
     }
 }
@@ -35,7 +35,7 @@ pub(super) struct Reach<'a> {
     rank: &'a Rank,
     budget: &'a Budget,
     /// Empty if the budget does not cover the ids.
-    words: Vec<u64>,
+    pub uses: Uses,
     /// How many inputs precede the walk.
     inputs: u64,
     unreached: u64,
@@ -48,46 +48,55 @@ const MOST_LISTED: usize = 8;
 impl<'a> Reach<'a> {
     pub fn new(rank: &'a Rank, budget: &'a Budget) -> Self {
         let end = rank.description().end;
-        let words = vec![0; if budget.spend(0) { end.id.div_ceil(64) as usize } else { 0 }];
-        Reach { rank, budget, words, inputs: end.inputs, unreached: 0, lowest: Default::default() }
+        let uses = Uses::new(if budget.spend(0) { end.id } else { 0 });
+        Reach { rank, budget, uses, inputs: end.inputs, unreached: 0, lowest: Default::default() }
     }
 
-    #[inline(always)]
     fn get(&self, id: u64) -> bool {
-        self.words.get((id / 64) as usize).is_some_and(|word| word >> (id % 64) & 1 != 0)
+        self.uses.get(id) != Use::None
     }
 
+    /// Returns the use of the step's result.
     #[inline(always)]
-    fn mark(&mut self, id: u64) {
-        if id != 0
-            && let Some(word) = self.words.get_mut((id / 64) as usize)
-        {
-            *word |= 1 << (id % 64);
+    pub fn step(&mut self, step: &Step) -> Use {
+        let used = self.uses.get(step.id());
+        if used != Use::None {
+            let ([a, b, c], most) = (step.operand_ids(), uses::of_operands(step));
+            self.uses.raise(a, used.min(most[0]));
+            self.uses.raise(b, used.min(most[1]));
+            self.uses.raise(c, used.min(most[2]));
         }
+        // A selection makes no number of its own, so the search for the first NaN is to pass over it too.
+        if matches!(step.op(), Op::Select | Op::When) {
+            self.uses.set(step.id(), Use::Dropped);
+        }
+        used
     }
 
-    #[inline(always)]
-    pub fn step(&mut self, step: &Step) {
-        if self.get(step.id()) {
-            let [a, b, _] = step.operand_ids();
-            self.mark(a);
-            self.mark(b);
+    /// For a frame whose results equal its operands.
+    pub fn copies(&mut self, frame: &Frame<'_>) {
+        if self.budget.spend(frame.results) {
+            for (result, operand) in (frame.id..).zip(frame.runs().flat_map(Run::operands)) {
+                if let Operand::Active(id) = operand {
+                    self.uses.raise(id, self.uses.get(result));
+                }
+            }
         }
     }
 
     /// Which results of a frame reach an output.
     pub fn results(&self, frame: &Frame<'_>) -> Vec<bool> {
-        let count = if self.words.is_empty() { 0 } else { frame.results };
+        let count = if self.uses.is_empty() { 0 } else { frame.results };
         (frame.id..frame.id + count).map(|id| self.get(id)).collect()
     }
 
-    /// Marks the operands that `reached` picks, or all.
+    /// Marks the operands that `reached` picks, or all, as getting a derivative.
     pub fn operands(&mut self, frame: &Frame<'_>, reached: Option<&[bool]>) {
         if self.budget.spend(frame.operand_count() as u64) {
             let reached = reached.unwrap_or_default().iter().chain(std::iter::repeat(&true));
             for pair in frame.runs().flat_map(Run::operands).zip(reached) {
                 if let (Operand::Active(id), true) = pair {
-                    self.mark(id);
+                    self.uses.raise(id, Use::Derivative);
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
-use tape::record::{Frame, Record, Step};
+use tape::record::{Frame, Op, Record, Step, Tables};
 
 use super::{Finding, Place, Severity};
 use crate::Result;
@@ -17,6 +17,8 @@ pub(super) struct Walk {
     pub digests: Vec<u64>,
     /// Whether a value that the tape keeps is NaN or infinite.
     pub keeps_not_finite: bool,
+    /// The row of the first look-up that does not fit its table.
+    pub stray_look_up: Option<u64>,
 }
 
 /// Covers all that the walk decoded, and the row that it took the record for.
@@ -43,6 +45,7 @@ pub(super) fn frame_digest(row: u64, frame: &Frame<'_>) -> u64 {
 
 pub(super) fn forward(rank: &Rank) -> Result<Walk> {
     let mut walk = Walk { rows: 1, ..Walk::default() };
+    let mut tables = Tables::default();
     rank.for_each_page(|head, page| {
         let (mut row, mut digest, mut is_finite) = (walk.rows, 0u64, true);
         let mut records = page.chunk().records();
@@ -54,10 +57,14 @@ pub(super) fn forward(rank: &Rank) -> Result<Walk> {
                     digest = digest.wrapping_add(step_digest(row, &step));
                     let [a, b, _, result] = kept_values(&step);
                     is_finite &= a.is_finite() & b.is_finite() & result.is_finite();
+                    if step.op() == Op::LookUp && tables.read_by(&step).is_none() {
+                        walk.stray_look_up.get_or_insert(row);
+                    }
                 },
             );
             let Some(Record::Frame(frame)) = records.next() else { break };
             row += 1;
+            tables.pass(&frame);
             digest = digest.wrapping_add(frame_digest(row, &frame));
         }
         walk.rows = row + (head.end.chunks - head.start.chunks);
@@ -72,6 +79,9 @@ pub(super) fn forward(rank: &Rank) -> Result<Walk> {
 pub(super) fn compare(rank: &Rank, forward: &Walk, backward: &Walk) -> Option<Finding> {
     let fault =
         |row, message| Finding::new(Severity::Fault, Place { rank: rank.number, row, source: None }, message);
+    if let Some(row) = forward.stray_look_up {
+        return Some(fault(row, "a look-up does not fit its table".into()));
+    }
     let (rows, digests) = (rank.row_count(), forward.digests.iter().zip(&backward.digests));
     if (forward.rows, backward.rows) != (rows, rows) {
         let (forward, backward) = (forward.rows, backward.rows);
@@ -101,7 +111,7 @@ mod tests {
             Job::open(&[path]).unwrap()
         };
         let (job, other) = (job_of(3.0), job_of(4.0));
-        let backward = |job| super::super::backward::walk(job).unwrap().0.remove(0);
+        let backward = |job| super::super::backward::walk(job, None).unwrap().0.remove(0).0;
         let (rank, forward) = (&job.ranks[0], forward(&job.ranks[0]).unwrap());
         assert_eq!(compare(rank, &forward, &backward(&job)), None);
         assert!(compare(rank, &forward, &backward(&other)).unwrap().message.contains("differ"));

@@ -35,7 +35,7 @@ fn cell<T: Display>(items: impl IntoIterator<Item = T>, total: u64) -> String {
     list(items.into_iter().map(|item| item.to_string()), total, "...")
 }
 
-fn columns(row: &Row) -> [(&'static str, String); 23] {
+fn columns(row: &Row) -> [(&'static str, String); 25] {
     let (mpi, source) = (row.mpi.as_deref(), row.source.as_ref());
     let text = |text: Option<&String>| text.map(|text| label(text)).unwrap_or_default();
     let counts = |side: Option<&Side>| cell(side.iter().flat_map(|side| &side.counts), 0);
@@ -65,6 +65,8 @@ fn columns(row: &Row) -> [(&'static str, String); 23] {
         ("adjoint_call", text(mpi.and_then(|mpi| mpi.adjoint_call.as_ref()))),
         ("file", text(source.map(|source| &source.file))),
         ("line", cell(source.map(|source| source.line), 0)),
+        ("column", cell(row.column, 0)),
+        ("outcome", cell(row.outcome, 0)),
     ]
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
-use super::{DIGITS, Renderer};
+use super::{DIGITS, Renderer, remark};
 use crate::row::{Link, Row, Span};
 use crate::{Error, Result, printable};
 
@@ -35,10 +35,10 @@ impl<W: Write> Dot<W> {
         Dot { out, nodes: 0, makers: BTreeMap::new(), latest_call: None, links: BTreeMap::new() }
     }
 
-    /// The nodes that make the values that a row reads.
-    fn sources(&self, row: &Row) -> BTreeSet<String> {
+    /// The nodes that make the values of these operands.
+    fn sources(&self, operands: &[Span]) -> BTreeSet<String> {
         let mut sources = BTreeSet::new();
-        for span in &row.operands {
+        for span in operands {
             let Span::Ids { id, count, stride } = *span else { continue };
             let (last, step) = (Span::last_id(id, count, stride), stride.unsigned_abs().max(1));
             let (low, high) = (id.min(last), id.max(last));
@@ -88,16 +88,22 @@ impl<W: Write> Renderer for Dot<W> {
             [value] if result.count() == 1 => format!("{result} = {value:.DIGITS$}"),
             _ => result.to_string(),
         }));
-        lines.extend(row.source.iter().map(ToString::to_string).chain(row.note.clone()));
+        lines.extend(row.source.iter().map(ToString::to_string).chain(remark(row)));
         let label = lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join(r"\n");
         let style = match (&row.mpi, row.step) {
             (Some(_), _) => r##"style=filled, fillcolor="#ddf4ff""##,
+            (_, Some(op)) if op.is_guard() => r##"style="rounded,filled", fillcolor="#fff8c5""##,
             (_, Some(_)) => "style=rounded",
             _ => "style=bold",
         };
         writeln!(self.out, "    {name} [label=\"{label}\", {style}];")?;
-        for source in self.sources(row) {
-            writeln!(self.out, "    {source} -> {name};")?;
+        // An operation's third operand only steers it.
+        let (read, steering) =
+            row.operands.split_at_checked(2).filter(|_| row.step.is_some()).unwrap_or((&row.operands, &[]));
+        for (operands, style) in [(read, ""), (steering, " [style=dashed]")] {
+            for source in self.sources(operands) {
+                writeln!(self.out, "    {source} -> {name}{style};")?;
+            }
         }
         if let Some(Span::Ids { id, count, .. }) = row.result {
             self.makers.insert(id + count - 1, (id, name.clone()));

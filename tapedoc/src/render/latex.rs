@@ -105,7 +105,9 @@ fn span(span: &Span) -> String {
 }
 
 fn formula(template: &str, operands: &[Span]) -> String {
-    operands.iter().zip(["#1", "#2", "#3"]).fold(template.into(), |formula, (operand, place)| {
+    // Math breaks at no space unless it is told that it may.
+    let template = template.replace(r"\ ", r"\allowbreak\ ");
+    operands.iter().zip(["#1", "#2", "#3"]).fold(template, |formula, (operand, place)| {
         let text = span(operand);
         let is_compound = text.starts_with('-') || text.contains('^');
         formula.replace(place, &if is_compound { format!("({text})") } else { text })
@@ -146,6 +148,7 @@ impl<W: Write> Renderer for Latex<W> {
         let operands = list(spans, row.operands.len() as u64, r"\dots");
         let formula = match (row.step, result) {
             (Some(op), Some(result)) => format!("${result} = {}$", formula(op.latex(), &row.operands)),
+            (Some(op), None) => format!("${}$", formula(op.latex(), &row.operands)),
             (_, Some(result)) if operands.is_empty() => format!("${result}$"),
             (_, Some(result)) => format!(r"${result} \leftarrow$ {operands}"),
             (_, None) => operands,

@@ -52,12 +52,16 @@ fn list(items: impl IntoIterator<Item = String>, total: u64, more: &str) -> Stri
     items.join(", ")
 }
 
-/// The MPI call, or in the reverse view its adjoint; or else the note. Then the source line.
+fn remark(row: &Row) -> Option<String> {
+    row.outcome.map(|outcome| format!("was {outcome}")).or_else(|| row.note.clone())
+}
+
+/// The MPI call, or in the reverse view its adjoint; or else the outcome or note. Then the source line.
 fn details(row: &Row, reverse: bool) -> String {
     let what = match &row.mpi {
         Some(mpi) if reverse => Some(format!("adjoint: {}", mpi.adjoint_call.as_deref().unwrap_or("none"))),
         Some(mpi) => Some(mpi.summary.strip_prefix(&format!("{}, ", row.op)).unwrap_or(&mpi.summary).into()),
-        None => row.note.clone(),
+        None => remark(row),
     };
     what.into_iter()
         .chain(row.source.as_ref().map(|source| format!("({source})")))

@@ -65,7 +65,13 @@ impl Report {
                 "<p>Run the program with <code>AMPI_PROFILE=1</code> to see its calls here.</p>"
             ),
         })?;
-        for table in [stats.call_table(), stats.time_table(), stats.rank_table(), stats.kind_table()] {
+        for table in [
+            stats.guard_table(),
+            stats.call_table(),
+            stats.time_table(),
+            stats.rank_table(),
+            stats.kind_table(),
+        ] {
             if table.rows.len() > 1 {
                 card(out, table.title, "", |out| write_table(out, &table))?;
             }

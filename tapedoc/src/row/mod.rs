@@ -12,8 +12,8 @@ use tape::record::{Op, Operand, Run, Section};
 
 pub use mpi::{Link, Mpi, Side};
 pub(crate) use values::Values;
-pub(crate) use walk::row_of_id;
 pub use walk::{Selection, walk};
+pub(crate) use walk::{row_of_id, rows_between};
 
 use crate::Number;
 
@@ -48,15 +48,21 @@ pub struct Row {
     pub section: Option<String>,
     #[serde(skip)]
     pub(crate) section_tag: Option<u32>,
-    /// What a marker or a user's external says of itself.
+    /// What a marker, a selection or a user's external says of itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// The communication that it stands for.
     #[serde(flatten)]
     pub mpi: Option<Box<Mpi>>,
-    /// The line of the MPI call or section.
+    /// The line of the MPI call, section or branch.
     #[serde(flatten)]
     pub source: Option<Source>,
+    /// A branch's column in that line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+    /// Whether a branch's condition was true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<bool>,
 }
 
 impl Row {
@@ -72,7 +78,7 @@ impl Row {
 }
 
 /// A line of the user's program.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Source {
     /// The file.
     pub file: String,

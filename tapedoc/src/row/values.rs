@@ -15,12 +15,20 @@ pub(crate) struct Values<'a> {
     outputs: &'a [f64],
     /// The lowest id that was seen to be NaN or infinite, and its value.
     pub first_not_finite: Option<(u64, f64)>,
+    /// The ids that do not count for that.
+    pub may_be_anything: &'a dyn Fn(u64) -> bool,
 }
 
 impl<'a> Values<'a> {
     pub fn new(description: &'a tape::file::Description, replay: Option<&'a Trace>) -> Self {
         let window = vec![[0; 2]; description.end.id.next_power_of_two().min(WINDOW) as usize];
-        Values { replay, window, outputs: &description.values, first_not_finite: None }
+        Values {
+            replay,
+            window,
+            outputs: &description.values,
+            first_not_finite: None,
+            may_be_anything: &|_| false,
+        }
     }
 
     pub fn get(&self, operand: Operand) -> Option<f64> {
@@ -56,7 +64,7 @@ impl<'a> Values<'a> {
                 }
                 Record::Frame(frame) => {
                     let results = (frame.id..frame.id + frame.results).map(Operand::Active);
-                    let mut operands = frame.runs().flat_map(|run| run.operands());
+                    let operands = frame.runs().flat_map(|run| run.operands());
                     match (frame.kind, self.replay) {
                         (FrameKind::Inputs, _) => results
                             .zip(frame.input_values())
@@ -64,9 +72,10 @@ impl<'a> Values<'a> {
                         (FrameKind::Outputs, _) => {
                             operands.zip(self.outputs).for_each(|(id, &value)| self.set(id, Some(value)))
                         }
-                        (FrameKind::Copy, _) => {
-                            self.set(Operand::Active(frame.id), operands.next().and_then(|own| self.get(own)))
-                        }
+                        (FrameKind::Copy | FrameKind::Table, _) => results
+                            .zip(operands)
+                            .take(self.window.len())
+                            .for_each(|(id, own)| self.set(id, self.get(own))),
                         (FrameKind::External, Some(_)) => results.for_each(|id| self.set(id, self.get(id))),
                         _ => {}
                     }
@@ -83,7 +92,10 @@ impl<'a> Values<'a> {
         let (Operand::Active(id), Some(value)) = (operand, value) else { return };
         let slot = self.slot(id);
         self.window[slot] = [id, value.to_bits()];
-        if !value.is_finite() && self.first_not_finite.is_none_or(|(first, _)| id < first) {
+        if !value.is_finite()
+            && self.first_not_finite.is_none_or(|(first, _)| id < first)
+            && !(self.may_be_anything)(id)
+        {
             self.first_not_finite = Some((id, value));
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use tape::file::{Page, PageHead};
-use tape::record::{Frame, FrameKind, Operand, Record, Run, Step};
+use tape::record::{Frame, FrameKind, Op, Operand, Record, Run, Step};
 
 use super::{Mpi, Row, Span, Values};
 use crate::job::{Rank, rows_before};
@@ -81,11 +81,15 @@ pub fn walk(job: &Job, selection: &Selection, renderer: &mut dyn Renderer) -> Re
     walked.and_then(|()| job.ensure_undamaged())
 }
 
-/// The row with this forward count.
-fn row_with_number(rank: &Rank, forward: u64, replay: Option<&Trace>) -> Result<Option<Row>> {
-    let mut found = None;
-    Maker::new(rank, &Selection { rows: forward..=forward, ..Selection::default() }, replay).walk(|row| {
-        found = Some(row);
+/// The rows with these forward counts.
+pub(crate) fn rows_between(
+    rank: &Rank,
+    rows: RangeInclusive<u64>,
+    replay: Option<&Trace>,
+) -> Result<Vec<Row>> {
+    let mut found = Vec::new();
+    Maker::new(rank, &Selection { rows, ..Selection::default() }, replay).walk(|row| {
+        found.push(row);
         Ok(())
     })?;
     Ok(found)
@@ -102,7 +106,8 @@ pub(crate) fn row_of_id(rank: &Rank, id: u64, replay: Option<&Trace>) -> Result<
         Record::Step(step) => step.id() <= id,
         Record::Frame(frame) => frame.id <= id,
     });
-    row_with_number(rank, rows_before(head.start) + begun.count() as u64, replay)
+    let forward = rows_before(head.start) + begun.count() as u64;
+    Ok(rows_between(rank, forward..=forward, replay)?.pop())
 }
 
 /// Makes one rank's rows.
@@ -213,9 +218,21 @@ impl<'a> Maker<'a> {
         row.op = step.op().name().into();
         row.step = Some(step.op());
         row.operands = step.operands().map(|first| Run { first, len: 1, stride: 0 }.into()).collect();
+        if let Some((place, outcome)) = step.branch() {
+            // Its constant is only these two, and nothing reads its result.
+            let site = self.rank.site(Some(place), None);
+            (row.source, row.column, row.outcome) = (site.source, site.column, Some(outcome));
+            row.operands.truncate(1);
+        } else {
+            row.values = vec![values[3]];
+            self.fill_result(row, step.id(), 1);
+        }
         row.operand_values = values[..row.operands.len()].to_vec();
-        row.values = vec![values[3]];
-        self.fill_result(row, step.id(), 1);
+        row.note = match (step.op(), &row.operands[..]) {
+            (Op::Select, [a, b, c]) => Some(format!("if {c} > 0 then {a:.6} else {b:.6}")),
+            (Op::LookUp, [_, entries, index]) => Some(format!("entry {index} of {entries}")),
+            _ => None,
+        };
     }
 
     fn fill_frame(&self, row: &mut Row, frame: &Frame<'_>, page: &Page) {

@@ -5,11 +5,12 @@ mod text;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tape::record::{Frame, FrameKind, Op, Record, Section};
+use tape::record::{Frame, Op, Section};
 
 pub(crate) use text::{Table, bytes};
 
 use crate::call::Call;
+use crate::guard::{self, Outcomes, Site};
 use crate::job::Rank;
 use crate::row::Source;
 use crate::timeline::{self, Time};
@@ -27,6 +28,8 @@ pub struct Stats {
     pub kinds: Vec<Share>,
     /// By innermost section, most bytes first. Records outside any have the empty name.
     pub sections: Vec<Share>,
+    /// By the place of the guard, most first.
+    pub guards: Vec<GuardStats>,
     /// By MPI call and what it did.
     pub calls: Vec<CallStats>,
     /// The pairs of ranks that exchange values, in the recorded run.
@@ -91,6 +94,18 @@ pub struct Share {
     pub size: Size,
 }
 
+/// The guards of one place in the program.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct GuardStats {
+    /// Where they are.
+    #[serde(flatten)]
+    pub site: Site,
+    /// How they went.
+    #[serde(flatten)]
+    pub outcomes: Outcomes,
+}
+
 /// The records that one MPI call made in one role.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -136,11 +151,15 @@ pub fn gather(job: &Job) -> Result<Stats> {
         source: section.map(|(_, file, line)| Source { file: file.into(), line }),
         size,
     });
+    let mut guards: Vec<_> =
+        tally.guards.into_iter().map(|(site, outcomes)| GuardStats { site, outcomes }).collect();
+    guards.sort_by_key(|own| std::cmp::Reverse(own.outcomes.guards));
     Ok(Stats {
         total,
         ranks,
         kinds: largest_first(kinds),
         sections: largest_first(sections),
+        guards,
         calls: tally.calls.into_values().collect(),
         forward: tally.forward.into_values().collect(),
         reverse: tally.reverse.into_values().collect(),
@@ -158,6 +177,7 @@ fn largest_first(shares: impl Iterator<Item = Share>) -> Vec<Share> {
 struct Tally<'a> {
     kinds: BTreeMap<&'a str, Size>,
     sections: BTreeMap<Option<(&'a str, &'a str, u32)>, Size>,
+    guards: BTreeMap<Site, Outcomes>,
     calls: BTreeMap<(&'a str, &'static str), CallStats>,
     forward: BTreeMap<(usize, usize), Traffic>,
     reverse: BTreeMap<(usize, usize), Traffic>,
@@ -166,26 +186,34 @@ struct Tally<'a> {
 impl<'a> Tally<'a> {
     fn rank(&mut self, rank: &'a Rank) -> Result<RankStats> {
         let own = rank.description();
-        let mut ops = vec![Size::default(); Op::ALL.len()];
         // One for each section, then one for outside.
-        let mut sections = vec![Size::default(); own.sections.len() + 1];
-        rank.for_each_page(|head, page| {
-            let (mut open, mut records) = (head.sections.clone(), page.chunk().records());
-            let innermost = |open: &[u32]| open.last().map_or(own.sections.len(), |&tag| tag as usize);
-            loop {
+        let sections = vec![Size::default(); own.sections.len() + 1];
+        let index = |section: Option<u32>| section.map_or(own.sections.len(), |tag| tag as usize);
+        let mut sums = (vec![Size::default(); Op::ALL.len()], sections, guard::Tally::new(rank, true));
+        rank.for_each_stretch(
+            &mut sums,
+            |(ops, sections, guards), records, section| {
                 let mut stretch = Size::default();
-                records.steps(|step| {
-                    let size = Size { records: 1, ops: 1, bytes: step.bytes() as u64 };
-                    ops[step.op() as usize] += size;
-                    stretch += size;
-                });
-                sections[innermost(&open)] += stretch;
-                let Some(Record::Frame(frame)) = records.next() else { return Ok(()) };
-                open.extend((frame.kind == FrameKind::Enter).then_some(frame.tag));
-                sections[innermost(&open)] += self.frame(rank, &frame)?;
-                open.pop_if(|_| frame.kind == FrameKind::Leave);
-            }
-        })?;
+                records.steps(
+                    #[inline(always)]
+                    |step| {
+                        let size = Size { records: 1, ops: 1, bytes: step.bytes() as u64 };
+                        ops[step.op() as usize] += size;
+                        stretch += size;
+                        guards.step(&step, section);
+                    },
+                );
+                sections[index(section)] += stretch;
+            },
+            |(_, sections, _), frame, section| {
+                sections[index(section)] += self.frame(rank, frame)?;
+                Ok(())
+            },
+        )?;
+        let (ops, sections, guards) = sums;
+        for (site, outcomes) in guards.finish() {
+            *self.guards.entry(site).or_default() += outcomes;
+        }
         for (op, size) in Op::ALL.iter().zip(ops) {
             *self.kinds.entry(op.name()).or_default() += size;
         }

@@ -22,7 +22,7 @@ pub(crate) fn bytes(count: u64) -> String {
 }
 
 impl Table {
-    fn new(
+    pub fn new(
         title: &'static str,
         heading: &str,
         label: &str,
@@ -30,6 +30,20 @@ impl Table {
     ) -> Self {
         let heading = (heading.split(',').map(String::from).collect(), label.into());
         Table { title, rows: std::iter::once(heading).chain(rows).collect() }
+    }
+
+    /// Writes nothing if there is only the heading.
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        if self.rows.len() == 1 {
+            return Ok(());
+        }
+        let mut out = TabWriter::new(out).alignment(Alignment::Right);
+        writeln!(out, "\n{}", self.title)?;
+        for (numbers, label) in &self.rows {
+            let gap = if label.is_empty() { "" } else { "  " };
+            writeln!(out, "{}\t{gap}{}", numbers.join("\t"), printable(label))?;
+        }
+        out.flush()
     }
 }
 
@@ -72,6 +86,14 @@ impl Stats {
         self.shares("By section", "section", &self.sections)
     }
 
+    pub(crate) fn guard_table(&self) -> Table {
+        let rows = self
+            .guards
+            .iter()
+            .map(|own| (cells([own.outcomes.guards, own.outcomes.held]), own.site.to_string()));
+        Table::new("Guards", "guards,true", "place", rows)
+    }
+
     pub(crate) fn call_table(&self) -> Table {
         let rows = self.calls.iter().map(|own| {
             let label =
@@ -102,8 +124,7 @@ impl Stats {
     ///
     /// # Errors
     /// Those of `out`.
-    pub fn write_text(&self, out: impl Write) -> io::Result<()> {
-        let mut out = TabWriter::new(out).alignment(Alignment::Right);
+    pub fn write_text(&self, mut out: impl Write) -> io::Result<()> {
         let Size { records, ops, bytes: total } = self.total;
         writeln!(out, "{records} records, of which {ops} ops, in {}", bytes(total))?;
         let forward = traffic_table("Forward: bytes (messages)", &self.forward);
@@ -112,19 +133,13 @@ impl Stats {
             self.rank_table(),
             self.kind_table(),
             self.section_table(),
+            self.guard_table(),
             self.call_table(),
             self.time_table(),
             forward,
             reverse,
         ];
-        for table in tables.iter().filter(|table| table.rows.len() > 1) {
-            writeln!(out, "\n{}", table.title)?;
-            for (numbers, label) in &table.rows {
-                let gap = if label.is_empty() { "" } else { "  " };
-                writeln!(out, "{}\t{gap}{}", numbers.join("\t"), printable(label))?;
-            }
-        }
-        out.flush()
+        tables.iter().try_for_each(|table| table.write(&mut out))
     }
 }
 

@@ -54,6 +54,9 @@ fn wrong_usage_exits_with_2_and_harms_no_file() {
         "dump tape.bin --rank 2 -o old",
         "dump tape.bin --section none --csv -o old",
         "dump tape.bin -o ./tape.bin",
+        "diff tape.bin",
+        "diff tape.bin tape.bin tape.bin",
+        "diff old tape.bin -o tape.bin",
         "grad tape.bin --seed 0:1=1",
         "grad tape.bin --shared 4",
     ] {
@@ -70,9 +73,18 @@ fn wrong_usage_exits_with_2_and_harms_no_file() {
 #[test]
 fn a_closed_pipe_is_quiet() {
     let folder = Folder::with("calls.bin");
-    for arguments in
-        ["dump", "dump --json", "dump --csv", "dump --latex", "graph", "stats", "check", "grad", "report"]
-    {
+    for arguments in [
+        "dump",
+        "dump --json",
+        "dump --csv",
+        "dump --latex",
+        "graph",
+        "stats",
+        "check",
+        "grad",
+        "report",
+        "diff tape.bin",
+    ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let mut command = folder.command(TAPEDOC, &format!("{arguments} tape.bin"));

@@ -2,11 +2,12 @@
 
 use std::io::{Cursor, sink};
 
+use tape::file::Part;
 use tapedoc::render::{Csv, Dot, Json, Latex, Text};
 use tapedoc::report::Report;
 use tapedoc::row::{Selection, walk};
 use tapedoc::timeline::Timeline;
-use tapedoc::{Job, Sweep, gradient, stats};
+use tapedoc::{Job, Sweep, diff, gradient, stats};
 
 /// Corrects the checksums, going by `docs/file-format.md` alone, so that damage gets past them.
 pub fn reseal(bytes: &mut [u8]) -> Option<()> {
@@ -28,10 +29,29 @@ pub fn reseal(bytes: &mut [u8]) -> Option<()> {
     }
 }
 
+/// What a program that loads the file can do with it.
+fn replay(part: &Part) -> tape::Result<()> {
+    let (own, tape) = (part.description(), part.load(1 << 20, |_| Ok(None))?);
+    let (mut inputs, mut outputs) = (vec![1.5; own.end.inputs as usize], own.values.clone());
+    let mut program = tape.compile()?;
+    program.replay(&inputs, &mut outputs)?;
+    program.reverse(&outputs, &mut inputs)
+}
+
+fn open(bytes: impl AsRef<[u8]> + Send + 'static) -> Option<Job> {
+    let contents = tape::file::read("bytes", Cursor::new(bytes)).ok()?;
+    // Compiling takes memory for unused ids too.
+    contents
+        .parts
+        .iter()
+        .filter(|part| part.description().end.id < 1 << 20)
+        .for_each(|part| _ = replay(part));
+    Job::of(vec![contents]).ok()
+}
+
 /// Runs every command, of which none may panic or hang. Tells whether the report could read the file.
 pub fn exercise(bytes: Vec<u8>) -> bool {
-    let Ok(contents) = tape::file::read("bytes", Cursor::new(bytes)) else { return false };
-    let Ok(job) = Job::of(vec![contents]) else { return false };
+    let Some(job) = open(bytes) else { return false };
     let sweep = Sweep { memory: 64 << 20, ..Sweep::default() };
     let all = Selection::default();
     let reverse = Selection { reverse: true, adjoints: Some(sweep.clone()), ..all.clone() };
@@ -43,6 +63,10 @@ pub fn exercise(bytes: Vec<u8>) -> bool {
     let _ = stats::gather(&job).map(|stats| stats.write_text(sink()));
     if let Err(error) = gradient::run(&job, &sweep, 0) {
         assert!(!error.to_string().contains("panicked"), "{error}");
+    }
+    let intact = open(include_bytes!("../tapes/branches.bin")).expect("it is intact");
+    for other in [&job, &intact] {
+        let _ = diff::run(&job, other).map(|diff| diff.write_text(sink(), true));
     }
     let _ = Timeline::of(&job).map(|timeline| timeline.write_trace(sink()));
     Report::of(&job).map(|report| report.write_html(sink())).is_ok()

@@ -3,13 +3,23 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
+use crate::exercise::reseal;
 use crate::programs;
 use crate::support::{Folder, assert_has, numbers};
 
+fn assert_snapshots(tape: &str, cases: &[(&str, &str)]) {
+    let folder = Folder::with(tape);
+    for &(name, arguments) in cases {
+        // The last digit of `sin` and `exp` depends on the platform.
+        insta::with_settings!({ filters => vec![(r"(\.\d{10})\d+", "$1")] }, {
+            assert_snapshot!(name, folder.ok(arguments));
+        });
+    }
+}
+
 #[test]
 fn snapshots() {
-    let folder = Folder::with("tour.bin");
-    for (name, arguments) in [
+    let cases = [
         ("text", "dump tape.bin"),
         ("reverse", "dump tape.bin --rank 0 --reverse --adjoints"),
         ("latex", "dump tape.bin --rank 0 --latex"),
@@ -18,12 +28,44 @@ fn snapshots() {
         ("dot", "graph tape.bin --mpi"),
         ("stats", "stats tape.bin"),
         ("stats_json", "stats tape.bin --json"),
-    ] {
-        // The last digit of `sin` and `exp` depends on the platform.
-        insta::with_settings!({ filters => vec![(r"(\.\d{10})\d+", "$1")] }, {
-            assert_snapshot!(name, folder.ok(arguments));
-        });
-    }
+    ];
+    assert_snapshots("tour.bin", &cases);
+}
+
+#[test]
+fn snapshots_of_branches() {
+    let cases = [
+        ("branches_text", "dump tape.bin --rank 1 --adjoints"),
+        ("branches_latex", "dump tape.bin --rank 0 --rows 6..26 --latex"),
+        ("branches_json", "dump tape.bin --rank 0 --rows 6..23 --json"),
+        ("branches_csv", "dump tape.bin --rank 0 --rows 6..23 --csv"),
+        ("branches_dot", "graph tape.bin --rank 0 --rows 2..17"),
+        ("branches_stats", "stats tape.bin"),
+    ];
+    assert_snapshots("branches.bin", &cases);
+}
+
+#[test]
+fn guards_are_counted_by_place_over_all_ranks() {
+    let line = line!() + 2;
+    let folder = Folder::recording(3, |_, x| {
+        let count = || x.iter().filter(|&&x| x > 2.5).count();
+        Ok(x[0] * (count() + tape::section("inner", || count() + count())) as f64)
+    });
+    let place = json!({"file": file!(), "line": line, "column": 46});
+    let entry = |mut own: Value| {
+        own.as_object_mut().unwrap().extend(place.as_object().unwrap().clone());
+        own
+    };
+    let expected = [json!({"section": "inner", "guards": 18, "held": 12}), json!({"guards": 9, "held": 6})];
+    assert_eq!(folder.json("stats tape.bin")[0]["guards"], json!(expected.map(entry)));
+    assert_has(&folder.ok("report tape.bin"), &["Guards", &format!("{}:{line}:46", file!())]);
+    // Version 1 has no places. Each of 3 comparisons comes in 7 forms.
+    let old = &Folder::with("ops.bin").json("stats tape.bin")[0]["guards"];
+    assert_eq!(
+        [&old[0]["section"], &old[0]["guards"], &old[0]["file"]],
+        [&json!("binary"), &json!(21), &Value::Null]
+    );
 }
 
 #[test]
@@ -120,6 +162,33 @@ fn labels_stay_text() {
     );
     let squeeze = |text: &str| text.split_whitespace().collect::<String>();
     assert_has(&squeeze(&pdf_text(&folder, "")), &[&squeeze(&shown.replace('Ω', "[U+03A9]"))]);
+}
+
+#[test]
+fn the_places_of_guards_stay_text() {
+    const FILE: &str = "=<g>\"a_b\",%&#$\\input{x}\u{1b}[31m\n.r";
+    let folder = Folder::with("branches.bin");
+    let (mut bytes, old) =
+        (std::fs::read(folder.path("tape.bin")).unwrap(), b"tapedoc/tests/suite/programs.rs");
+    while let Some(at) = bytes.windows(old.len()).position(|own| own == old) {
+        bytes[at..at + old.len()].copy_from_slice(format!("{FILE:s<31}").as_bytes());
+    }
+    reseal(&mut bytes);
+    std::fs::write(folder.path("tape.bin"), bytes).unwrap();
+    let shown = format!("{FILE:s<31}").replace('\u{1b}', r"\u{1b}").replace('\n', r"\n");
+    // The guard of the limiter, which goes another way on each rank.
+    let (line, squeeze) = (format!("{shown}:138"), |text: &str| text.split_whitespace().collect::<String>());
+    for arguments in ["dump tape.bin", "stats tape.bin"] {
+        assert_has(&folder.ok(arguments), &[&line]);
+    }
+    assert_has(&squeeze(&pdf_text(&folder, "--adjoints")), &[&line]);
+    let table = folder.ok("dump tape.bin --csv --rank 0 --rows 10");
+    let record = csv::Reader::from_reader(table.as_bytes()).into_records().next().unwrap().unwrap();
+    assert!(record.iter().skip(21).eq([&format!("'{shown}"), "138", "12", "true"]), "{record:?}");
+    folder.ok("graph tape.bin -o tape.dot");
+    assert_has(&folder.run("dot", "-Tjson tape.dot").ok(), &[json!(line).to_string().trim_matches('"')]);
+    let page = folder.ok("report tape.bin");
+    assert!(page.contains("=&lt;g&gt;&quot;a_b") && !page.contains("=<g>"));
 }
 
 #[test]

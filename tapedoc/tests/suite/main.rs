@@ -3,9 +3,11 @@
 mod check;
 mod command;
 mod damage;
+mod diff;
 mod exercise;
 mod formats;
 mod programs;
 mod promise;
 mod report;
 mod support;
+mod ties;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ampi::prelude::*;
 use tape::external::{External, Flow, Handle, Operands};
-use tape::section;
+use tape::{Table, section};
 
 /// Every rank's three inputs.
 pub fn inputs(rank: usize) -> [f64; 3] {
@@ -128,4 +128,23 @@ pub fn external(label: &'static str) -> tape::Tape {
         operands.push(Handle::register(Rc::new(Triple(label))), b"payload", 1).var(0, 3.0 * value)
     });
     recording.finish(&[y]).unwrap()
+}
+
+/// `branches.bin`, of version 2 and on 2 ranks: guards, look-ups, and selections in every form.
+pub fn branches<T: Real>(world: &Comm, x: &[T]) -> ampi::Result<T> {
+    let (early, two) = (x[0] - 0.53, T::constant(2.0));
+    let limited = section("limiter", || {
+        let bounded = early.select(early.sqrt(), x[1]) * early.select(x[2], two);
+        if x[0] < 0.53 { bounded } else { early.select(two, x[2]) * bounded }
+    });
+    let entry = section("table", || Table::new(&[x[1], two, limited]).at(x[0] * 3.75));
+    let steps = [1.0, 3.0, 5.0][(x[1] * 2.0).to_usize().unwrap()];
+    let [least, most] = extrema(entry, x[2], limited);
+    world.allreduce_one(least * steps + most * entry, Sum)
+}
+
+/// These `if`s were merged, which made each one operation.
+fn extrema<T: Real>(a: T, b: T, c: T) -> [T; 2] {
+    let [least, most] = [if b < a { b } else { a }, if b > a { b } else { a }];
+    [if c <= least { c } else { least }, if c >= most { c } else { most }]
 }

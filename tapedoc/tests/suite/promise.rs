@@ -1,4 +1,4 @@
-//! The committed version 1 tapes open, and give their gradients. If this fails, users' files are lost too.
+//! The committed tapes of every version open, and give their gradients. If this fails, users' files are lost too.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -43,6 +43,18 @@ fn communication() {
 }
 
 #[test]
+fn selections_and_look_ups() {
+    matches_finite_differences("branches.bin", 2, programs::branches);
+}
+
+#[test]
+fn they_keep_their_versions() {
+    let version = |name| file::open(committed(name)).unwrap().whole().unwrap()[0].version();
+    assert_eq!(["tour.bin", "profiled.bin", "calls.bin", "ops.bin", "external.bin"].map(version), [1; 5]);
+    assert_eq!(version("branches.bin"), 2);
+}
+
+#[test]
 fn operations() {
     let recording = Recording::start();
     let outputs = programs::ops(&recording);
@@ -62,7 +74,7 @@ fn a_users_external() {
 
 #[test]
 fn they_hold_every_kind_of_record() {
-    let rows = ["ops.bin", "calls.bin", "external.bin"]
+    let rows = ["ops.bin", "calls.bin", "external.bin", "branches.bin"]
         .map(|name| Folder::with(name).json("dump tape.bin"))
         .concat();
     let seen: BTreeSet<_> =
@@ -70,7 +82,7 @@ fn they_hold_every_kind_of_record() {
     // Only derivatives are made of these.
     let unrecordable = ["chain", "sign", "non_negative"];
     let ops = tape::record::Op::ALL.iter().map(|op| op.name()).filter(|name| !unrecordable.contains(name));
-    let others = "inputs outputs triple copy gap begin_section end_section end_of_chunk send receive post sent start \
+    let others = "inputs outputs triple copy gap table begin_section end_section end_of_chunk send receive post sent start \
         complete barrier bcast reduce allreduce gather gatherv scatter scatterv allgather allgatherv alltoall alltoallv \
         reduce_scatter reduce_scatter_block scan exscan";
     let missing: Vec<_> = ops.chain(others.split(' ')).filter(|name| !seen.contains(name)).collect();

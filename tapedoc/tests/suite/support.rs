@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use ampi::{Comm, Options, Threads, Var};
+use ampi::{Comm, Options, Recording, Threads, Var};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -42,6 +42,13 @@ impl Folder {
         };
         Threads::new(ranks).run(save).unwrap();
         folder
+    }
+
+    /// Saves a serial program's tape.
+    pub fn save(&self, name: &str, x: &[f64], program: impl FnOnce(&[Var]) -> Var) {
+        let recording = Recording::start();
+        let y = program(&recording.inputs(x));
+        recording.finish(&[y]).unwrap().save(self.path(name)).unwrap();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -14,9 +14,10 @@ Examples:
   tapedoc dump tape.bin --latex -o tape.tex    a document for pdflatex
   tapedoc check rank-*.bin                     do the ranks' tapes fit each other?
   tapedoc stats tape.bin                       where do the memory and the messages go?
+  tapedoc diff before.bin after.bin            why was the second call not replayed?
   tapedoc report tape.bin -o report.html       all of it on one page
 
-Exit status: 0 if all is fine, 1 if the tape has a fault or cannot be read, 2 for wrong usage.";
+Exit status: 0 if all is fine, 1 for a fault, a difference or a file that cannot be read, 2 for wrong usage.";
 
 const DUMP_EXAMPLES: &str = "\
 Examples:
@@ -39,6 +40,17 @@ pub struct Cli {
 pub enum Command {
     #[command(flatten)]
     Read(Question),
+    /// Show where the tapes of two runs part, and which branches went differently
+    #[command(after_help = "Example:\n  tapedoc diff before.bin after.bin")]
+    Diff {
+        /// The first run's tape file
+        a: PathBuf,
+        /// The second run's
+        b: PathBuf,
+        /// Write JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(tapedoc completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -49,10 +61,16 @@ pub enum Question {
     /// Print the rows of each rank's tape, numbered from both ends
     #[command(after_help = DUMP_EXAMPLES)]
     Dump(Dump),
-    /// Walk the tapes from both ends, pair their calls, and find NaNs and unused inputs
+    /// Walk the tapes from both ends, pair their calls, and find NaNs, ties and unused inputs
     #[command(after_help = "Example:\n  tapedoc check tape.bin && echo sound")]
-    Check(Summary),
-    /// Count ops, bytes, calls and messages
+    Check {
+        #[command(flatten)]
+        summary: Summary,
+        /// Run a large job again too, in memory, to find all its ties and NaNs
+        #[arg(long)]
+        rerun: bool,
+    },
+    /// Count ops, bytes, guards, calls and messages
     #[command(after_help = "Example:\n  tapedoc stats tape.bin --json")]
     Stats(Summary),
     /// Sweep the tapes on threads, and print the gradient
@@ -89,7 +107,9 @@ impl Question {
             | Self::Graph { files, .. }
             | Self::Trace(files)
             | Self::Report(files) => &files.paths,
-            Self::Check(summary) | Self::Stats(summary) | Self::Grad { summary, .. } => &summary.files.paths,
+            Self::Check { summary, .. } | Self::Stats(summary) | Self::Grad { summary, .. } => {
+                &summary.files.paths
+            }
         }
     }
 }

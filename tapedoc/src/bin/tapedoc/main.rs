@@ -12,7 +12,7 @@ use tapedoc::check::{self, Outcome, Severity};
 use tapedoc::render::{Csv, Dot, Json, Latex, Renderer, Text};
 use tapedoc::report::Report;
 use tapedoc::timeline::Timeline;
-use tapedoc::{Error, Job, Result, Sweep, gradient, printable, row, stats};
+use tapedoc::{Error, Job, Result, Sweep, diff, gradient, printable, row, stats};
 
 use args::{Cli, Command, Question};
 use output::Output;
@@ -36,18 +36,33 @@ fn tell(message: &str) {
 
 /// `status` is set apart from the result, so that a fault is not lost to a closed pipe.
 fn run(cli: &Cli, status: &mut ExitCode) -> Result<()> {
-    let question = match &cli.command {
-        Command::Read(question) => question,
+    let inputs = match &cli.command {
+        Command::Read(question) => question.files().to_vec(),
+        Command::Diff { a, b, .. } => vec![a.clone(), b.clone()],
+        Command::Completions { .. } => Vec::new(),
+    };
+    let output = Output::new(cli.output.as_deref(), &inputs)?;
+    let colour = output.has_colour();
+    let out = &mut BufWriter::with_capacity(64 << 10, output);
+    match &cli.command {
+        Command::Read(question) => answer(question, out, colour, status)?,
+        Command::Diff { a, b, json } => {
+            let diff = diff::run(&Job::open(&[a])?, &Job::open(&[b])?)?;
+            *status = ExitCode::from(u8::from(!diff.is_same()));
+            if *json { write_json(out, &diff)? } else { diff.write_text(&mut *out, colour)? }
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "tapedoc", &mut script);
-            return Ok(Output::new(cli.output.as_deref(), &[])?.write_all(&script)?);
+            out.write_all(&script)?;
         }
-    };
-    let job = Job::open(question.files())?;
-    let output = Output::new(cli.output.as_deref(), question.files())?;
-    let colour = output.has_colour();
-    let out = &mut BufWriter::with_capacity(64 << 10, output);
+    }
+    out.flush()?;
+    Ok(out.get_mut().finish()?)
+}
+
+fn answer(question: &Question, out: &mut impl Write, colour: bool, status: &mut ExitCode) -> Result<()> {
+    let mut job = Job::open(question.files())?;
     match question {
         Question::Dump(dump) => {
             let selection = dump.selection();
@@ -61,7 +76,10 @@ fn run(cli: &Cli, status: &mut ExitCode) -> Result<()> {
             row::walk(&job, &selection, &mut *renderer)?;
         }
         Question::Graph { filter, .. } => row::walk(&job, &filter.selection(), &mut Dot::new(&mut *out))?,
-        Question::Check(summary) => {
+        Question::Check { summary, rerun } => {
+            if *rerun {
+                job.allow_rerun();
+            }
             let outcome = check::run(&job)?;
             *status = ExitCode::from(u8::from(!outcome.is_fine()));
             if summary.json { write_json(out, &outcome) } else { write_outcome(out, &outcome, colour) }?;
@@ -82,8 +100,7 @@ fn run(cli: &Cli, status: &mut ExitCode) -> Result<()> {
             if summary.json { write_json(out, &shares) } else { gradient::write_text(&shares, &mut *out) }?;
         }
     }
-    out.flush()?;
-    Ok(out.get_mut().finish()?)
+    Ok(())
 }
 
 fn tell_default_seed(job: &Job, sweep: &Sweep) {
