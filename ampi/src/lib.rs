@@ -46,7 +46,7 @@ mod save;
 mod site;
 mod transport;
 
-pub use ampi_macros::AmpiState as State;
+pub use ampi_macros::{AmpiState as State, ampi_branches as branches};
 pub use comm::{
     ANY_SOURCE, ANY_TAG, Blocking, Cartesian, Comm, Fetch, Matched, Mode, Nonblocking, OwnedReceive,
     Persistent, Request, Scoped, Source, Status, Tag, Window, test_all, test_any, test_some, wait_all,
@@ -61,7 +61,7 @@ pub use job::requests::{Party, RequestInfo, RequestState};
 #[cfg(feature = "mpi")]
 pub use run::run_on;
 pub use run::{Threads, run, run_with};
-pub use tape::driver::{HessianVector, Moment, Outcome, Progress, TimeStep};
+pub use tape::driver::{HessianVector, Moment, Outcome, Progress, TimeStep, Usage};
 pub use tape::implicit::{Function, Iteration};
 pub use tape::state::State;
 pub use tape::{self, Options, Recording, Table, Tape, Var};

@@ -38,7 +38,7 @@ mod sweep;
 mod table;
 mod trial;
 
-pub use ampi_macros::TapeState as State;
+pub use ampi_macros::{TapeState as State, tape_branches as branches};
 pub use compile::Program;
 pub use error::{Error, Result};
 pub use record::recording::{Options, Recording, pause, section};

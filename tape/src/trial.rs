@@ -14,7 +14,7 @@ thread_local! {
 
 /// Why an `if` stays a guard.
 #[derive(Clone, Copy, Debug)]
-pub struct Obstacle {
+pub(crate) struct Obstacle {
     /// What the arm does, as a phrase that starts with a verb.
     pub(crate) why: &'static str,
     pub(crate) at: Option<&'static Location<'static>>,
@@ -24,13 +24,13 @@ impl Obstacle {
     /// One that is where this is called.
     #[track_caller]
     #[inline]
-    pub const fn new(why: &'static str) -> Self {
+    pub(crate) const fn new(why: &'static str) -> Self {
         Obstacle { why, at: Some(Location::caller()) }
     }
 
     /// Ends the innermost trial.
     #[cold]
-    pub fn raise(self) -> ! {
+    pub(crate) fn raise(self) -> ! {
         panic::resume_unwind(Box::new(self))
     }
 }
@@ -59,7 +59,7 @@ pub fn refuse(why: &'static str) {
 }
 
 /// Runs `work` on trial. A panic ends it too, and prints nothing: if it is real, the arm will repeat it.
-pub(crate) fn attempt(work: &mut dyn FnMut() -> Result<(), Obstacle>) -> Result<(), Obstacle> {
+pub(crate) fn attempt(work: &mut dyn FnMut()) -> Result<(), Obstacle> {
     static HUSH: Once = Once::new();
     HUSH.call_once(|| {
         let report = panic::take_hook();
@@ -72,8 +72,8 @@ pub(crate) fn attempt(work: &mut dyn FnMut() -> Result<(), Obstacle>) -> Result<
     DEPTH.set(depth() + 1);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     DEPTH.set(depth() - 1);
-    outcome.unwrap_or_else(|cause: Box<dyn Any + Send>| {
+    outcome.map_err(|cause: Box<dyn Any + Send>| {
         let why = "panics where it is not taken, as an index out of range does";
-        Err(cause.downcast_ref().copied().unwrap_or(Obstacle { why, at: None }))
+        cause.downcast_ref().copied().unwrap_or(Obstacle { why, at: None })
     })
 }

@@ -2,6 +2,7 @@
 //!
 //! Each has two entry points, because its code must name the crate that the user depends on.
 
+mod branches;
 mod state;
 
 use proc_macro::TokenStream;
@@ -17,4 +18,16 @@ pub fn tape_state(input: TokenStream) -> TokenStream {
 #[proc_macro_derive(AmpiState, attributes(state))]
 pub fn ampi_state(input: TokenStream) -> TokenStream {
     state::derive(input.into(), &quote!(::ampi::tape)).into()
+}
+
+/// Lets the `if`s on active values of a function, an `impl` block or a module flip in a replay.
+#[proc_macro_attribute]
+pub fn tape_branches(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    branches::expand(&arguments.into(), item.into(), &quote!(::tape::merge)).into()
+}
+
+/// Lets the `if`s on active values of a function, an `impl` block or a module flip in a replay.
+#[proc_macro_attribute]
+pub fn ampi_branches(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    branches::expand(&arguments.into(), item.into(), &quote!(::ampi::tape::merge)).into()
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::path;
-use super::probe::Hint;
+use super::gate::Hint;
 use super::select::Selector;
 use super::truth::Truth;
 use super::words::{Show, Value, Visitor, Word};
@@ -70,7 +70,7 @@ impl<V> Exit<V> {
     }
 }
 
-type Body<'a, V> = &'a mut dyn FnMut(Turn<'_, '_>) -> Result<Exit<V>, Obstacle>;
+type Body<'a, V> = &'a mut dyn FnMut(Turn<'_, '_>) -> Exit<V>;
 
 /// An assignment on trial.
 #[derive(Clone)]
@@ -88,51 +88,50 @@ thread_local! {
 
 /// Called before an assignment to a variable from outside the arm. The numbers are those of [`Turn::Visit`],
 /// and how many arms enclose the variable's declaration.
-pub fn note<V>([site, key, level]: [usize; 3], show: Show<V>, place: &mut V) {
+pub(super) fn note<V>([site, key, level]: [usize; 3], show: Show<V>, place: &mut V) {
     let mut old = SmallVec::new();
     show(place, &mut |_, word| old.push(*word));
     WRITES.with_borrow_mut(|writes| writes.push(Write { site, key, level, old }));
 }
 
-/// Merges an `if` of the running program, or leaves everything as it was.
-#[track_caller]
-pub fn region<V>(truth: Truth, _: Hint<V>, body: Body<'_, V>) -> Option<Exit<V>> {
-    let (source, first) = (Location::caller(), WRITES.with_borrow(Vec::len));
-    if trial::depth() == 0 && is_given_up(source) {
-        return None;
+impl Truth {
+    /// Merges an `if` of the running program, or leaves everything as it was.
+    #[track_caller]
+    pub fn region<V>(self, _: Hint<V>, body: Body<'_, V>) -> Option<Exit<V>> {
+        let (source, first) = (Location::caller(), WRITES.with_borrow(Vec::len));
+        if trial::depth() == 0 && is_given_up(source) {
+            return None;
+        }
+        let outcome = both(self, source, 0, body);
+        WRITES.with_borrow_mut(|writes| writes.truncate(first));
+        match outcome {
+            Err(obstacle) if trial::depth() > 0 => obstacle.raise(),
+            outcome => outcome.ok(),
+        }
     }
-    let outcome = both(truth, source, 0, body);
-    WRITES.with_borrow_mut(|writes| writes.truncate(first));
-    outcome
-        .map_err(|obstacle| {
-            if trial::depth() > 0 {
-                obstacle.raise()
-            }
-        })
-        .ok()
-}
 
-/// Merges an `if` that is within `level` arms.
-#[track_caller]
-pub fn fork<V>(truth: Truth, level: usize, _: Hint<V>, body: Body<'_, V>) -> Exit<V> {
-    let outcome = match truth.fixed() {
-        Some(holds) => body(if holds { Turn::Then } else { Turn::Else }),
-        None => both(truth, Location::caller(), level, body),
-    };
-    outcome.unwrap_or_else(|obstacle| obstacle.raise())
+    /// Merges an `if` that is within `level` arms.
+    #[track_caller]
+    pub fn fork<V>(self, level: usize, _: Hint<V>, body: Body<'_, V>) -> Exit<V> {
+        match self.fixed() {
+            Some(holds) => body(if holds { Turn::Then } else { Turn::Else }),
+            None => both(self, Location::caller(), level, body).unwrap_or_else(|obstacle| obstacle.raise()),
+        }
+    }
 }
 
 /// The part of the work that depends on the type of the value.
 fn both<V>(truth: Truth, source: Source, level: usize, body: Body<'_, V>) -> Result<Exit<V>, Obstacle> {
     let mut fork = Fork::new(truth, source, level);
     let mut exits = [Exit::NONE, Exit::NONE];
-    fork.try_arms(&mut |turn| {
-        let arm = [matches!(turn, Turn::Then), matches!(turn, Turn::Else)].iter().position(|&is| is);
-        body(turn).map(|exit| arm.into_iter().zip([exit]).for_each(|(arm, exit)| exits[arm] = exit))
+    fork.try_arms(&mut |turn| match turn {
+        Turn::Then => exits[0] = body(turn),
+        Turn::Else => exits[1] = body(turn),
+        Turn::Visit(..) => drop(body(turn)),
     })?;
     let kept = fork.kept;
     let merged = fork
-        .merge(exits.each_ref().map(|exit| (exit.yielded, exit.words())), &mut |turn| body(turn).map(drop));
+        .merge(exits.each_ref().map(|exit| (exit.yielded, exit.words())), &mut |turn| drop(body(turn)));
     let [then, otherwise] = exits;
     let (taken, other) = if kept == 0 { (then, otherwise) } else { (otherwise, then) };
     Ok(match merged {
@@ -144,7 +143,7 @@ fn both<V>(truth: Truth, source: Source, level: usize, body: Body<'_, V>) -> Res
     })
 }
 
-type Erased<'a> = &'a mut dyn FnMut(Turn<'_, '_>) -> Result<(), Obstacle>;
+type Erased<'a> = &'a mut dyn FnMut(Turn<'_, '_>);
 type Words = SmallVec<[Word; 4]>;
 
 struct Fork {
@@ -212,7 +211,7 @@ impl Fork {
             let outcome = if !own.holds && is_given_up(self.source) {
                 Err(Obstacle { why: "was given up before", at: None })
             } else {
-                path::within(own, &mut || turn.take().map_or(Ok(()), &mut *body))
+                path::within(own, &mut || turn.take().map_or((), &mut *body))
             };
             self.take_back(arm, start, body);
             match outcome {
@@ -242,7 +241,7 @@ impl Fork {
                 let visitor = &mut |address, word: &mut Word| {
                     visit(address, word, old.next().expect("a place keeps its words"))
                 };
-                body(Turn::Visit(site, key, visitor)).expect("a visit runs no arm");
+                body(Turn::Visit(site, key, visitor));
             }
         }
     }

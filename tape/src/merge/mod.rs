@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! let truth = Truth::compare(a, b);
-//! if !(truth.is_open() && region(truth, |turn| match turn {
+//! if !(truth.is_open() && truth.region(|turn| match turn {
 //!     Then => { let value = f(copy of y); note that x is written; x = value }
 //!     Else => {}
 //!     Visit(..) => show x
@@ -15,15 +15,15 @@
 //! ```
 
 mod fork;
+mod gate;
 pub(crate) mod path;
 mod probe;
 mod select;
 mod truth;
 mod words;
 
-pub use fork::{Exit, Turn, fork, note, region};
-pub use probe::{Hint, Pair, Probe, Watch, never, refuse_unit, refuse_unit_call};
+pub use fork::{Exit, Turn};
+pub use gate::{Callee, Hint, Stop, never};
+pub use probe::{Pair, Probe, Watch};
 pub use truth::{Arms, Comparison, Truth};
-pub use words::{Merge, Value, Visitor};
-
-pub use crate::trial::Obstacle;
+pub use words::{Merge, Visitor};

@@ -41,7 +41,7 @@ fn check_progress() -> Result<(), Obstacle> {
 }
 
 /// Runs, on trial, an arm that is taken where `own` holds.
-pub(super) fn within(own: Truth, arm: &mut dyn FnMut() -> Result<(), Obstacle>) -> Result<(), Obstacle> {
+pub(super) fn within(own: Truth, arm: &mut dyn FnMut()) -> Result<(), Obstacle> {
     check_progress()?;
     let is_taken = own.holds && is_taken();
     LEVELS.with_borrow_mut(|levels| levels.push(Level { own, whole: None, is_taken }));

@@ -23,6 +23,9 @@ pub trait Merge {
     /// Whether it is nothing but its words, so that an assignment to it can be taken back.
     const IS_FLAT: bool = true;
 
+    /// Whether it has no number to give, so that a call which returns it is there for its effect.
+    const IS_EMPTY: bool = false;
+
     /// Visits its words.
     fn show(&mut self, visitor: &mut Visitor<'_>);
 }
@@ -36,7 +39,7 @@ fn show_plain<V>(place: &mut V, bits: u64, visitor: &mut Visitor<'_>, restore: f
 }
 
 /// Shows a `Var` or an `f64`, and refuses anything else.
-fn show_real<V>(place: &mut V, visitor: &mut Visitor<'_>) {
+pub(super) fn show_real<V>(place: &mut V, visitor: &mut Visitor<'_>) {
     match cast!(place, &mut Var) {
         Ok(var) => {
             let mut word = Word::Number(*var);
@@ -53,7 +56,7 @@ fn show_real<V>(place: &mut V, visitor: &mut Visitor<'_>) {
 }
 
 pub(super) const NOT_NUMBERS: &str =
-    "yields or assigns something other than numbers, or tuples and arrays of them";
+    "yields or assigns something other than numbers, or tuples, arrays and `State` structs of them";
 
 impl<T: Real> Merge for T {
     fn show(&mut self, visitor: &mut Visitor<'_>) {
@@ -82,6 +85,8 @@ plain!(f32: |number| number.to_bits().into(), |bits| f32::from_bits(bits as u32)
 macro_rules! tuples {
     () => {
         impl Merge for () {
+            const IS_EMPTY: bool = true;
+
             fn show(&mut self, _: &mut Visitor<'_>) {}
         }
     };
@@ -120,6 +125,7 @@ impl<V: Merge> Merge for Option<V> {
 
 impl<V: Merge, E> Merge for Result<V, E> {
     const IS_FLAT: bool = false;
+    const IS_EMPTY: bool = V::IS_EMPTY;
 
     fn show(&mut self, visitor: &mut Visitor<'_>) {
         match self {
@@ -143,13 +149,8 @@ impl<V> Value<V> {
         Value { value, show, words }
     }
 
-    /// For a value whose type is yet to be inferred where this is written, and so cannot be probed.
-    pub fn real(value: V) -> Self {
-        Self::new(value, show_real)
-    }
-
     /// The value.
-    pub fn into_inner(mut self) -> V {
+    pub(super) fn into_inner(mut self) -> V {
         let mut words = self.words.iter();
         (self.show)(&mut self.value, &mut |_, word| *word = *words.next().expect("its words were counted"));
         self.value
