@@ -61,7 +61,7 @@ pub use job::requests::{Party, RequestInfo, RequestState};
 #[cfg(feature = "mpi")]
 pub use run::run_on;
 pub use run::{Threads, run, run_with};
-pub use tape::driver::{HessianVector, Moment, Outcome, Progress, TimeStep, Usage};
+pub use tape::driver::{Explanation, HessianVector, Moment, Outcome, Progress, Reason, TimeStep, Usage};
 pub use tape::implicit::{Function, Iteration};
 pub use tape::state::State;
 pub use tape::{self, Options, Recording, Table, Tape, Var};

@@ -3,13 +3,13 @@
 mod solvers;
 
 pub use solvers::{FixedPoint, LinearSolve, TimeLoop};
-use tape::driver::{HessianVector, Objective, Team};
+use tape::driver::{Explanation, HessianVector, Objective, Team};
 use tape::{Options, Recording, Tape, Var};
 
 use crate::error::ensure;
-use crate::{Comm, Error, InPlace, Max, Result, Sum};
+use crate::{Comm, Error, ErrorKind, InPlace, Layout, Max, Result, Sum};
 
-/// A function that is recorded at its first call and replayed, vectorised, at later ones.
+/// A function that is recorded at its first calls and replayed, vectorised, at later ones.
 pub type Compiled<F> = tape::driver::Compiled<Driver, F>;
 
 /// Says what the objective is, which inputs are shared, and how to record. All its calls are collective.
@@ -55,6 +55,25 @@ impl Comm {
         objective: F,
     ) -> Compiled<impl Fn(&[Var], &[Var]) -> Result<Var> + use<F>> {
         self.driver().compile(objective)
+    }
+
+    /// Joins what every rank's [`Compiled`] or [`TimeLoop`] has to `explain`, so that one rank can print it all.
+    ///
+    /// # Errors
+    /// If the ranks cannot communicate.
+    pub fn explain(&self, own: &Explanation) -> Result<Explanation> {
+        let damaged = |error| Error::new(ErrorKind::Mismatch, format!("bad explanation: {error}"));
+        let own = postcard::to_stdvec(own).map_err(damaged)?;
+        let counts = self.allgather_one(own.len())?;
+        let mut all = vec![0u8; counts.iter().sum()];
+        self.allgatherv(&own, &mut all, &Layout::packed(&counts))?;
+        let (mut whole, mut rest) = postcard::take_from_bytes::<Explanation>(&all).map_err(damaged)?;
+        while !rest.is_empty() {
+            let other;
+            (other, rest) = postcard::take_from_bytes(rest).map_err(damaged)?;
+            whole.join(other);
+        }
+        Ok(whole)
     }
 }
 
@@ -135,8 +154,8 @@ impl Driver {
         Ok((tape.values().to_vec(), tape.jacobian(self)?))
     }
 
-    /// Prepares `objective` for many gradients. It is recorded once and replayed as vectorised code, and
-    /// recorded again on all ranks when a branch on any rank goes the other way. What it captures must not change.
+    /// Prepares `objective` for many gradients. Each path through it that keeps coming is compiled to vectorised
+    /// code. All ranks record again when a branch on any rank takes a new path. What it captures must not change.
     pub fn compile<F: Fn(&[Var]) -> Result<Var>>(
         self,
         objective: F,

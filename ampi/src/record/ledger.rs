@@ -234,6 +234,22 @@ impl External for Ledger {
         self.carry(flow, Pass::Replay)
     }
 
+    /// Messages are numbered through the whole job, so here they count from the first with each peer.
+    fn outline(&self, payloads: &[&[u8]]) -> Option<Vec<u8>> {
+        let (lines, mut firsts) = (&self.entries.borrow().lines, FxHashMap::default());
+        let mut bytes = Vec::new();
+        for payload in payloads {
+            let mut record = Record::decode(payload).ok()?;
+            let (id, is_send) = (lines[record.communicator as usize].group.id, matches!(record.action, Action::Send(_)));
+            if let Action::Send(message) | Action::Receive(message) = &mut record.action {
+                let first = firsts.entry((id, message.peer, is_send)).or_insert(message.sequence);
+                message.sequence = message.sequence.wrapping_sub(*first);
+            }
+            postcard::serialize_with_flavor(&(id, record), Appender(&mut bytes)).ok()?;
+        }
+        Some(bytes)
+    }
+
     fn is_linear(&self) -> bool {
         true
     }

@@ -15,6 +15,7 @@ pub struct React {
     has_table: bool,
 }
 
+#[ampi::branches]
 impl React {
     pub(super) fn new(world: &Comm, n: usize) -> Self {
         Self { strip: Strip::new(world, n), has_table: world.rank() == 0 }

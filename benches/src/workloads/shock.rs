@@ -37,6 +37,7 @@ pub struct Shock {
     end: f64,
 }
 
+#[ampi::branches]
 impl Shock {
     pub(super) fn new(world: &Comm, n: usize, steps: usize) -> Self {
         Self { strip: Strip::new(world, n), end: 0.14 * steps as f64 }
@@ -184,6 +185,7 @@ fn find_primitives<T: Real>(world: &Comm, cells: &[Cell<T>], found: &mut [Cell<T
 }
 
 /// The physics of single cells and faces.
+#[ampi::branches]
 mod cell {
     use std::array::from_fn;
 

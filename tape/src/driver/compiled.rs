@@ -1,14 +1,14 @@
 //! The driver that records once and replays.
 
-use super::reuse::Reuse;
-use super::{Team, Usage};
+use super::reuse::{Call, Reuse};
+use super::{Explanation, Team, Usage};
 use crate::{Options, Var};
 
-/// A function that is recorded at its first call and replayed, vectorised, at later ones.
+/// A function that is recorded at its first calls and replayed, vectorised, at later ones.
 ///
-/// When a guard fails on any member of the team, or an input's length changes, all record again. A function
-/// whose guards keep failing, or that offers too little to vectorise, runs on the scalar tape, with ever
-/// rarer attempts to compile it.
+/// Each path through it that keeps coming gets compiled code of its own. When none of those holds on every
+/// member of the team, all record again. A function that never settles, or that offers too little to vectorise,
+/// runs on the scalar tape; [`explain`](Self::explain) says why.
 pub struct Compiled<T, F> {
     team: T,
     function: F,
@@ -37,6 +37,11 @@ impl<T: Team, F: Fn(&[Var], &[Var]) -> Result<Var, T::Error>> Compiled<T, F> {
         self.reuse.usage
     }
 
+    /// Why calls were recorded and not replayed, as far as this member knows.
+    pub fn explain(&self) -> Explanation {
+        self.reuse.explain(self.team.place().0)
+    }
+
     /// The objective and its gradient at `x`.
     ///
     /// # Errors
@@ -60,7 +65,7 @@ impl<T: Team, F: Fn(&[Var], &[Var]) -> Result<Var, T::Error>> Compiled<T, F> {
         let function = |all: Vec<Var>| Ok(vec![(self.function)(&all[..x.len()], &all[x.len()..])?]);
         let (value, mut gradient) = self.reuse.evaluate(
             &self.team,
-            (inputs, [x.len(), data.len()]),
+            Call { inputs, frame: [x.len(), data.len()], ..Call::default() },
             function,
             |outputs, reverse| {
                 super::seeded_gradient(&self.team, outputs[0], |seed| {

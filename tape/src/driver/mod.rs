@@ -8,7 +8,7 @@ pub(crate) mod team;
 mod time_loop;
 
 pub use compiled::Compiled;
-pub use reuse::Usage;
+pub use reuse::{Explanation, Reason, Usage};
 pub use team::{Objective, Solo, Team};
 pub use time_loop::{Moment, Outcome, Progress, TimeLoop, TimeStep};
 

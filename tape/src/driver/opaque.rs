@@ -160,6 +160,12 @@ impl External for Opaque {
         true
     }
 
+    /// A replay reads only the first length of a payload.
+    fn outline(&self, payloads: &[&[u8]]) -> Option<Vec<u8>> {
+        let rule = Rc::as_ptr(&self.0).addr().to_ne_bytes();
+        Some(payloads.iter().flat_map(|payload| &payload[..8]).chain(&rule).copied().collect())
+    }
+
     /// A replay runs on past a guard that fails, but must not give the user's code numbers that the program
     /// may have been keeping from it.
     fn replay(&self, flow: &mut Flow<'_>) -> Result<()> {

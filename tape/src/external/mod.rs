@@ -93,6 +93,12 @@ pub trait External: Any {
         Err(no_rule(self.name(), "replay"))
     }
 
+    /// Bytes that are equal for two tapes only if the replays of one's records can stand for the other's. It gets
+    /// the payloads of all its records. Without this, steps that differ in plain data share no compiled code.
+    fn outline(&self, _payloads: &[&[u8]]) -> Option<Vec<u8>> {
+        None
+    }
+
     /// Whether the results are linear in the operands. Second derivatives pass only through those that are.
     fn is_linear(&self) -> bool {
         false

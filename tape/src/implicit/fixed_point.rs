@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use crate::driver::Team;
 use crate::driver::opaque::{Caller, Point, Rule};
-use crate::driver::reuse::{Reuse, record_many};
+use crate::driver::reuse::{Call, Reuse, record_many};
 use crate::driver::team::{self, AnyTeam, distance};
 use crate::{Error, Options, Real, Result, Var};
 
@@ -157,9 +157,10 @@ impl Rule for Solver {
 
     fn adjoints(&self, at: Point<'_>, seeds: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
         let (size, inputs) = (at.results.len(), [at.results, at.operands[1]].concat());
-        let (point, record) = ((&inputs[..], [size, 0]), |vars| self.record(vars, size));
+        let (point, record) = (Call { inputs: &inputs, frame: [size, 0], ..Call::default() }, |vars| self.record(vars, size));
         let reuse = &mut *self.reuse.borrow_mut();
         // Many sweeps follow, so compiling comes before them.
+        reuse.is_eager = true;
         if reuse.is_about_to_compile() {
             reuse.evaluate(&*self.team, point, record, |_, _| Ok(()))?;
         }

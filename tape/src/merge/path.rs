@@ -119,9 +119,9 @@ impl Truth {
         self.holds
     }
 
-    /// A trial may be taken back, so only what happens outside one counts.
+    /// Only what happens on the program's own path counts.
     pub(super) fn count_in(self, tally: &mut Tally) {
-        if trial::depth() == 0 {
+        if is_taken() {
             tally.count(self.holds.into());
         }
     }

@@ -7,6 +7,8 @@ use super::code::{FIRST_FRAME_CODE, Operand, take};
 
 /// The data bytes of a frame with no runs and no payload.
 pub(crate) const EMPTY_FRAME_BYTES: usize = 32;
+/// Those before the runs.
+pub(crate) const HEADER_BYTES: usize = 24;
 pub(crate) const RUN_BYTES: usize = 16;
 
 /// What a frame stands for.
@@ -177,7 +179,7 @@ pub(crate) fn data_len(runs: usize, payload: usize) -> usize {
 pub(crate) fn write<'a>(data: &'a mut [u8], results: u64, tag: u32, runs: &[Run]) -> &'a mut [u8] {
     let len = (data.len() as u64).to_le_bytes();
     let run_count = u32::try_from(runs.len()).expect("a record has fewer than 2^32 runs of operands");
-    let (header, rest) = data.split_at_mut(24);
+    let (header, rest) = data.split_at_mut(HEADER_BYTES);
     header[..8].copy_from_slice(&len);
     header[8..16].copy_from_slice(&results.to_le_bytes());
     header[16..20].copy_from_slice(&tag.to_le_bytes());

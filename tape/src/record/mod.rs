@@ -13,6 +13,7 @@ pub(crate) mod frame;
 pub(crate) mod guards;
 pub(crate) mod ids;
 pub(crate) mod lifetimes;
+pub(crate) mod outline;
 pub(crate) mod recorder;
 pub(crate) mod recording;
 pub(crate) mod spill;

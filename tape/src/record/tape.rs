@@ -110,6 +110,10 @@ impl Tape {
         self.chunks.iter().map(StoredChunk::view)
     }
 
+    pub(super) fn resident_chunks_mut(&mut self) -> impl Iterator<Item = &mut StoredChunk> {
+        self.chunks.iter_mut()
+    }
+
     pub(crate) fn chunk_count(&self) -> usize {
         self.spill.as_ref().map_or(0, Spill::chunk_count) + self.chunks.len()
     }

@@ -16,7 +16,7 @@ use benches::report::memory_mb;
 use benches::timing::{moved, repeated};
 use clap::Parser;
 use prelude::{Comm, Sum, wait_all};
-use tape::{State, Table};
+use tape::{State, Table, branches};
 use workloads::Workload;
 
 fn main() -> anyhow::Result<()> {

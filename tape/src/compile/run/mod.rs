@@ -7,7 +7,7 @@ mod instruction;
 mod vector;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -59,17 +59,16 @@ pub(crate) struct Arena {
     has_stale_adjoints: bool,
 }
 
-/// How many guards have failed at each place.
+/// The places at which guards have failed.
 #[derive(Default)]
-pub(super) struct Failures(RefCell<BTreeMap<usize, u64>>);
+pub(super) struct Failures(RefCell<BTreeSet<usize>>);
 
 impl Failures {
     #[cold]
     #[inline(never)]
     fn note(&self, flags: &[Cell<f64>]) {
-        for equal in flags.chunk_by(|a, b| a == b).filter(|equal| equal[0].get() != 0.0) {
-            *self.0.borrow_mut().entry(place_of(equal[0].get())).or_default() += equal.len() as u64;
-        }
+        let failed = flags.chunk_by(|a, b| a == b).map(|equal| equal[0].get()).filter(|&flag| flag != 0.0);
+        self.0.borrow_mut().extend(failed.map(place_of));
     }
 }
 
@@ -88,6 +87,10 @@ impl Arena {
         let places = places + WIDTH;
         let buffer = Buffer::zeroed((scratch + 2 * places) * 8 + Self::ALIGNMENT);
         Arena { buffer, scratch, places, has_stale_adjoints: false }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.places == 0
     }
 
     /// One that serves the programs of both.
@@ -226,13 +229,35 @@ impl Program {
             Ok(())
         })?;
         gradient.iter_mut().zip(memory.adjoints).for_each(|(entry, cell)| *entry = cell.take());
+        // Another program may have other values in these places.
+        self.constants.iter().for_each(|&(place, _)| memory.adjoints[place].set(0.0));
+        debug_assert!(memory.adjoints.iter().all(|cell| cell.get() == 0.0), "a sweep left an adjoint");
         self.arena.has_stale_adjoints = false;
         Ok(())
     }
 
-    /// The index of each place at which guards failed in the latest replay, and how many did.
-    pub(crate) fn take_failures(&mut self) -> BTreeMap<usize, u64> {
+    /// The index of each place at which guards failed in the latest replay.
+    pub(crate) fn take_failures(&mut self) -> BTreeSet<usize> {
         self.failures.0.take()
+    }
+
+    /// Visits the constants that it has from its tape, always in the same order.
+    pub(crate) fn visit_constants(&mut self, mut visit: impl FnMut(&mut f64)) {
+        for stage in &mut self.stages {
+            match stage {
+                Stage::Kernels(batch) => batch.constants.iter_mut().for_each(|column| match column {
+                    Constants::Uniform(constant) => visit(constant),
+                    Constants::Varying(all) => all.as_flattened().iter().for_each(|cell| {
+                        let mut constant = cell.get();
+                        visit(&mut constant);
+                        cell.set(constant);
+                    }),
+                }),
+                Stage::Folds(batch) => batch.folds.iter_mut().flat_map(|fold| &mut fold.start).for_each(&mut visit),
+                Stage::Table(_) | Stage::Call(_) => {}
+            }
+        }
+        self.constants.iter_mut().for_each(|(_, constant)| visit(constant));
     }
 
     /// Roughly the bytes that its values and adjoints take.

@@ -61,7 +61,8 @@ impl<'a, S: ?Sized + State, P: ?Sized + State> March<'a, S, P> {
     pub fn advance(&mut self, number: usize) -> Result<f64> {
         let Run { shared, forms, .. } = self.run;
         let parameters = self.parameters.get(self.packed_parameters);
-        let moment = Moment { parameters, data: &(shared.data)(number), number: number as f64 };
+        let (data, period) = (&(shared.data)(number), &1.into());
+        let moment = Moment { parameters, data, number: number as f64, index: number, period };
         (shared.plain)(self.state.get_mut(&mut self.packed[..forms.state.numbers]), &moment)
     }
 

@@ -14,11 +14,13 @@ mod schedule;
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use run::{Forms, Loop, Run};
 
 use super::opaque::Caller;
-use super::{Team, Usage, team};
+use super::{Explanation, Team, Usage, team};
 use crate::state::{self, Form, Of, On, State};
 use crate::{Error, Options, Real, Var};
 
@@ -41,33 +43,39 @@ pub trait TimeStep<T, S: ?Sized = [T], P: ?Sized = [T]> {
     fn step(&self, state: &mut S, moment: &Moment<'_, T, P>) -> Result<T, Self::Error>;
 }
 
-/// What a step knows beside the state. All of it is input to the compiled step, so none goes stale.
+/// What a step knows beside the state. None of it goes stale in a compiled step.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Moment<'a, T, P: ?Sized = [T]> {
     /// The same at every step, and differentiated.
     pub parameters: &'a P,
     /// What [`TimeLoop::data`] gives for this step.
     pub data: &'a [T],
-    /// The step's number, from 0. A branch on it records the step again when it goes the other way.
+    /// The step's number, from 0. A branch on it is one on an active value.
     pub number: T,
+    index: usize,
+    /// That of all that the step has read of its index. It is no `Cell`, so that a moment is `Sync`.
+    period: &'a AtomicUsize,
 }
 
 impl<T: Real, P: ?Sized> Moment<'_, T, P> {
-    /// The step's number as an integer. A step that calls this is recorded every time and cannot be
-    /// replayed, so look tables up in [`TimeLoop::data`] instead.
+    /// The step's number as an integer. Nothing shows what a step does with that, so each step is recorded in
+    /// the first gradient. In later ones, steps that took the same path replay one compiled step, even if their
+    /// constants differ or they read other parameters.
     pub fn index(&self) -> usize {
-        self.number.value() as usize
+        self.period.store(usize::MAX, Relaxed);
+        self.index
     }
 
-    /// The step's number modulo `period`. Only that remainder is guarded, so steps of one phase can share
-    /// their compiled code.
+    /// The step's number modulo `period`. Unlike with [`index`](Self::index), only one step of each phase has
+    /// to be recorded.
     ///
     /// # Panics
     /// If `period` is zero.
     pub fn phase(&self, period: usize) -> usize {
         assert!(period > 0, "the period of a phase cannot be zero");
-        (self.number % period as f64).value() as usize
+        let widen = |known: usize| known.saturating_mul(period / num_integer::gcd(known, period));
+        self.period.update(Relaxed, Relaxed, widen);
+        self.index % period
     }
 }
 
@@ -199,6 +207,11 @@ impl<E: From<Error> + Into<Error>, S: ?Sized + State, P: ?Sized + State> TimeLoo
     /// How the steps reversed so far were served.
     pub fn usage(&self) -> Usage {
         self.shared.reuse.borrow().usage
+    }
+
+    /// Why steps were recorded and not replayed, as far as this member knows.
+    pub fn explain(&self) -> Explanation {
+        self.shared.reuse.borrow().explain(self.shared.team.place().0)
     }
 
     /// Takes all the steps from `state`. On `f64` this is a plain loop. On `Var` it leaves one record, and all

@@ -6,7 +6,7 @@ use super::march::March;
 use super::repeat::{Terms, check_state, same_bits};
 use super::run::Run;
 use crate::driver::opaque::{Point, Rule};
-use crate::driver::reuse::record_many;
+use crate::driver::reuse::{Call, record_many};
 use crate::driver::team::AnyTeam;
 use crate::state::State;
 use crate::{Error, Result};
@@ -112,10 +112,11 @@ impl<S: ?Sized + State, P: ?Sized + State> Rule for Run<S, P> {
             kept.checkpoints.seek(number, &mut march, |number, march| march.advance(number).map(drop))?;
             let inputs = march.packed()?;
             self.complete(inputs, parameters, number);
+            let (words, period) = (&inputs[self.words()], &1.into());
             reuse.evaluate(
                 &**team,
-                (inputs, [self.id, size]),
-                |vars| Ok(self.record(vars)?.0),
+                Call { inputs, frame: [self.id, size], words, step: Some((number, period)) },
+                |vars| Ok(self.record(vars, period)?.0),
                 |outputs, reverse| {
                     check_state(team, number, &outputs[..size], &later[..size])?;
                     terms.add(outputs[size]);
@@ -154,7 +155,7 @@ impl<S: ?Sized + State, P: ?Sized + State> Rule for Run<S, P> {
             self.complete(&mut inputs, parameters, number);
             let tape = record_many(&options, &inputs, |vars| {
                 let outputs;
-                (outputs, words) = self.record(vars)?;
+                (outputs, words) = self.record(vars, &1.into())?;
                 Ok::<_, Error>(outputs)
             })?;
             inputs[..size].copy_from_slice(&tape.values()[..size]);

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::atomic::AtomicUsize;
 
 use super::passes::Kept;
 use super::{Moment, Progress};
@@ -72,9 +73,9 @@ impl<S: ?Sized + State, P: ?Sized + State> Run<S, P> {
         inputs.extend((self.shared.data)(number));
     }
 
-    /// The outputs, and the next state's words.
-    pub fn record(&self, mut inputs: Vec<Var>) -> Result<(Vec<Var>, Vec<f64>)> {
-        let values = |words: &[Var]| words.iter().map(|word| word.value()).collect::<Vec<_>>();
+    /// The outputs, and the next state's words. The words get no guards: whoever replays must have the same.
+    pub fn record(&self, mut inputs: Vec<Var>, period: &AtomicUsize) -> Result<(Vec<Var>, Vec<f64>)> {
+        let values = |words: &[Var]| words.iter().map(|word| word.unguarded()).collect::<Vec<_>>();
         let (forms, words) = (&self.forms, values(&inputs[self.words()]));
         let (own, rest) = inputs.split_at_mut(self.words().end);
         let (numbers, number) = (&mut own[..forms.state.numbers], rest[0]);
@@ -82,7 +83,7 @@ impl<S: ?Sized + State, P: ?Sized + State> Run<S, P> {
 
         let mut state = Unpacked::<S, Var>::new(&forms.state, numbers, &words, f64::NAN);
         let parameters = Unpacked::<P, Var>::new(&forms.parameters, given, &forms.parameter_words, f64::NAN);
-        let moment = Moment { parameters: parameters.get(given), number, data };
+        let moment = Moment { parameters: parameters.get(given), number, data, index: number.unguarded() as usize, period };
         let term = (self.shared.active)(state.get_mut(numbers), &moment)?;
 
         state.flush(&forms.state, &mut inputs)?;
