@@ -7,7 +7,7 @@ use tape::driver::{Explanation, HessianVector, Objective, Team};
 use tape::{Options, Recording, Tape, Var};
 
 use crate::error::ensure;
-use crate::{Comm, Error, ErrorKind, InPlace, Layout, Max, Result, Sum};
+use crate::{Comm, Error, ErrorKind, InPlace, Max, Result, Sum};
 
 /// A function that is recorded at its first calls and replayed, vectorised, at later ones.
 pub type Compiled<F> = tape::driver::Compiled<Driver, F>;
@@ -66,7 +66,7 @@ impl Comm {
         let own = postcard::to_stdvec(own).map_err(damaged)?;
         let counts = self.allgather_one(own.len())?;
         let mut all = vec![0u8; counts.iter().sum()];
-        self.allgatherv(&own, &mut all, &Layout::packed(&counts))?;
+        self.allgatherv(&own, &mut all, &counts)?;
         let (mut whole, mut rest) = postcard::take_from_bytes::<Explanation>(&all).map_err(damaged)?;
         while !rest.is_empty() {
             let other;

@@ -52,7 +52,22 @@ fn expand(input: &DeriveInput, tape: &TokenStream) -> Result<TokenStream> {
         blanks.push(quote!(#member: #blank,));
     }
 
+    // The `for` keeps a field that cannot be merged from being an error.
+    let (merge, members) = (quote!(#tape::merge), data.fields.members());
+    let (kinds, predicates): (Vec<_>, _) =
+        (data.fields.iter().map(|field| &field.ty).collect(), bounds.map(|bounds| bounds.predicates.iter()));
+    let predicates = predicates.into_iter().flatten();
+
     Ok(quote! {
+        #[automatically_derived]
+        impl #parameters #merge::Merge for #name #arguments where #(#predicates,)* #(for<'any> #kinds: #merge::Merge),* {
+            const IS_FLAT: bool = true #(&& <#kinds as #merge::Merge>::IS_FLAT)*;
+
+            fn show(&mut self, visitor: &mut #merge::Visitor<'_>) {
+                #(#merge::Merge::show(&mut self.#members, visitor);)*
+            }
+        }
+
         #[automatically_derived]
         impl #parameters #state::On<#number> for #name<#(#plain_arguments),*> #bounds {
             type Is = #name #arguments;

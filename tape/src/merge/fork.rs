@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
+use super::flag::{Flag, Merged};
 use super::path;
 use super::gate::Hint;
 use super::select::Selector;
@@ -181,7 +182,7 @@ fn can_merge(a: &[Word], b: &[Word]) -> bool {
     a.len() == b.len()
         && a.iter().zip(b).all(|pair| match pair {
             (Word::Plain(a), Word::Plain(b)) => a == b,
-            (a, b) => matches!((a, b), (Word::Number(_), Word::Number(_))),
+            (a, b) => matches!((a, b), (Word::Number(_), Word::Number(_)) | (Word::Flag(_), Word::Flag(_))),
         })
 }
 
@@ -270,15 +271,23 @@ impl Fork {
         let why = "sets an integer, a `bool` or an `f64` otherwise than the other arm; make it a `T`";
         let obstacle = self.obstacle.or((!agrees).then_some(Obstacle { why, at: None }));
         let is_merged = obstacle.is_none() && self.truth.fixed().is_none();
-        let mut pick = |words: [Word; 2], old: Option<Word>| match (words, old) {
-            ([Word::Number(a), Word::Number(b)], _) if is_merged => {
+        // Flags come last, as one may be tied to a number.
+        let has_flag = self.changes.values().any(|change| matches!(change.old, Word::Flag(_)));
+        let mut numbers = Vec::new();
+        let mut pick = |words: [Word; 2], old: Option<Word>| match words {
+            [Word::Number(a), Word::Number(b)] if is_merged => {
                 let old = old.and_then(|old| if let Word::Number(old) = old { Some(old) } else { None });
-                Word::Number(self.selector.merge([a, b], old))
+                let merged = self.selector.merge([a, b], old);
+                numbers.extend(has_flag.then_some(Merged { arms: [a, b], merged }));
+                Word::Number(merged)
             }
+            [Word::Flag(a), Word::Flag(b)] if is_merged => Word::Flag(Flag::merge([a, b], &numbers, &mut self.selector)),
             _ => words[taken],
         };
-        for change in self.changes.values_mut().rev() {
-            change.old = pick(sides(change), Some(change.old));
+        for flags in [false, true] {
+            for change in self.changes.values_mut().rev().filter(|change| matches!(change.old, Word::Flag(_)) == flags) {
+                change.old = pick(sides(change), Some(change.old));
+            }
         }
         let words = values.map(|(a, b)| a.iter().zip(b).map(|(&a, &b)| pick([a, b], None)).collect());
         self.revisit(self.first..WRITES.with_borrow(Vec::len), body, |address, word, _| {

@@ -14,6 +14,7 @@
 //! }
 //! ```
 
+mod flag;
 mod fork;
 mod gate;
 pub(crate) mod path;
@@ -22,6 +23,7 @@ mod select;
 mod truth;
 mod words;
 
+pub use flag::Flag;
 pub use fork::{Exit, Turn};
 pub use gate::{Callee, Hint, Stop, never};
 pub use probe::{Pair, Probe, Watch};

@@ -63,10 +63,7 @@ impl Selector {
             arms.reverse();
         }
         let mut are = |sides: [Var; 2]| {
-            (0..2).all(|k| {
-                !sides[k].current().is_constant()
-                    && sides[k].unguarded().to_bits() == arms[k].unguarded().to_bits()
-            }) && (0..2).all(|k| self.is_same(sides[k].id(), arms[k].id(), &mut { PATIENCE }))
+            sides.iter().all(|side| !side.current().is_constant()) && self.are_same(sides, arms)
         };
         if are([less, greater]) {
             Some(greater.apply(if op == Op::Lt { Op::TakeLess } else { Op::TakeLessOrEqual }, less))
@@ -75,6 +72,22 @@ impl Selector {
         } else {
             None
         }
+    }
+
+    /// If one of the `arms` is taken just where its number is strictly beyond the other's: which, and whether below.
+    pub fn improves(&mut self, arms: [Var; 2]) -> Option<(usize, bool)> {
+        let Form::Compared(Op::Lt, sides) = self.form else { return None };
+        let arm = usize::from(self.truth.negated);
+        let falls = [true, false].into_iter().find(|&falls| {
+            let [less, greater] = if falls { [arm, 1 - arm] } else { [1 - arm, arm] };
+            self.are_same(sides, [arms[less], arms[greater]])
+        });
+        Some((arm, falls?))
+    }
+
+    fn are_same(&mut self, a: [Var; 2], b: [Var; 2]) -> bool {
+        (0..2).all(|k| a[k].unguarded().to_bits() == b[k].unguarded().to_bits())
+            && (0..2).all(|k| self.is_same(a[k].id(), b[k].id(), &mut { PATIENCE }))
     }
 
     /// Whether two values were computed alike, as in `if a + b > top { top = a + b }`.

@@ -2,13 +2,15 @@
 
 use castaway::cast;
 
+use super::flag::Flag;
 use crate::trial::Obstacle;
 use crate::{Real, Var};
 
-/// Two arms may differ in a number, but must agree on anything else.
+/// Two arms may differ in a number or a flag, but must agree on anything else.
 #[derive(Clone, Copy)]
 pub enum Word {
     Number(Var),
+    Flag(Flag),
     Plain(u64),
 }
 

@@ -1,7 +1,6 @@
 //! Runs one function through every way of differentiating it.
 
 use tape::driver::{self, Compiled, Solo};
-use tape::merge::{Comparison, Exit, Hint, Truth, Turn, Value, region};
 use tape::{Options, Tape, Var};
 
 pub fn record(options: &Options, x: &[f64], f: impl Fn(&[Var]) -> Var) -> Tape {
@@ -57,17 +56,4 @@ pub fn assert_replays(points: &[Vec<f64>], plain: fn(&[f64]) -> f64, active: fn(
         }
     }
     assert_eq!((compiled.usage().recordings, compiled.usage().replays), (1, points.len() as u64 - 1));
-}
-
-/// An `if` on a comparison of `a` with `b`, with both arms recorded.
-pub fn merged(
-    comparison: Comparison,
-    [a, b]: [Var; 2],
-    then: impl Fn() -> Var,
-    otherwise: impl Fn() -> Var,
-) -> Var {
-    let exit = region(Truth::compare(comparison, (&a, &b)).unwrap(), Hint::ANY, &mut |turn| {
-        Ok(Exit::with(Value::real(if matches!(turn, Turn::Then) { then() } else { otherwise() })))
-    });
-    exit.unwrap().value()
 }

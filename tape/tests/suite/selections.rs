@@ -2,11 +2,10 @@
 
 use num_traits::Float;
 use tape::driver::{Compiled, Solo};
-use tape::merge::Comparison::{Ge, Gt, Le, Lt};
 use tape::record::{Op, Record};
 use tape::{Options, Real, Tape, Var};
 
-use crate::modes::{assert_gradient, assert_replays, merged, record, unit};
+use crate::modes::{assert_gradient, assert_replays, record, unit};
 
 type Function<'a> = &'a dyn Fn(&[Var]) -> Var;
 
@@ -90,15 +89,16 @@ fn lanes_of_one_loop_take_different_arms() {
 }
 
 #[test]
+#[tape::branches]
 fn a_running_extremum_keeps_the_ties_and_nans_of_its_if() {
     // The term that wins a tie is the first for a strict comparison, and else the last.
-    for (comparison, op, best, winner) in [
-        (Lt, Op::TakeLess, -9.0, 70),
-        (Le, Op::TakeLessOrEqual, -9.0, 210),
-        (Gt, Op::TakeGreater, 9.0, 70),
-        (Ge, Op::TakeGreaterOrEqual, 9.0, 210),
-    ] {
-        let take = |total: Var, &term: &Var| merged(comparison, [term, total], || term, || total);
+    let takes: [(fn(Var, &Var) -> Var, _, _, _); 4] = [
+        (|total, &term| if term < total { term } else { total }, Op::TakeLess, -9.0, 70),
+        (|total, &term| if term <= total { term } else { total }, Op::TakeLessOrEqual, -9.0, 210),
+        (|total, &term| if term > total { term } else { total }, Op::TakeGreater, 9.0, 70),
+        (|total, &term| if term >= total { term } else { total }, Op::TakeGreaterOrEqual, 9.0, 210),
+    ];
+    for (take, op, best, winner) in takes {
         let f = |x: &[Var]| x[1..].iter().fold(x[0], take);
         assert_eq!(ops(&record(&Options::default(), &[1.0, 2.0], f)), [op]);
         let mut compiled = Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(f(x))).always();

@@ -5,10 +5,9 @@ use std::panic::catch_unwind;
 use num_traits::Float;
 use tape::driver::{Compiled, Solo};
 use tape::file::{self, DEFAULT_LOAD_LIMIT};
-use tape::merge::Comparison;
 use tape::{Options, Real, Recording, Table, Var};
 
-use crate::modes::{assert_gradient, assert_replays, merged, record, unit};
+use crate::modes::{assert_gradient, assert_replays, record, unit};
 
 const SQUARES: [f64; 5] = [0.0, 1.0, 4.0, 9.0, 16.0];
 
@@ -156,10 +155,11 @@ fn an_index_out_of_range_panics_and_fails_a_replay() {
 }
 
 #[test]
+#[tape::branches]
 fn an_arm_that_is_not_taken_may_ask_for_any_index() {
     let f = |x: &[Var], _: &[Var]| {
         let (table, end) = (Table::new(&x[..2]), Var::constant(2.0));
-        Ok(x[2..].iter().map(|&s| merged(Comparison::Lt, [s, end], || table.at(s) * s, || s)).sum())
+        Ok(x[2..].iter().map(|&s| if s < end { table.at(s) * s } else { s }).sum())
     };
     let mut f = Compiled::new(Solo, Options::default(), f).always();
     assert_eq!(f.gradient(&[3.0, 5.0, 0.5, 9.0]).unwrap(), (10.5, vec![0.5, 0.0, 3.0, 1.0]));

@@ -7,6 +7,7 @@
 //! and [`scope`] what is known of a variable.
 
 mod condition;
+mod flags;
 mod rewrite;
 mod scope;
 mod shadow;

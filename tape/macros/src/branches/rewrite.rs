@@ -10,7 +10,7 @@ use super::condition::{self, Condition};
 use super::scope::{Kind, Scope, bindings};
 use super::shadow::{Form, Region, Shadow};
 use super::syntax::{self, Jump, Stem, mentions};
-use super::{Obstacle, own};
+use super::{Obstacle, flags, own};
 
 /// Walks items, and rewrites their functions.
 pub struct Items<'a> {
@@ -47,7 +47,7 @@ impl Items<'_> {
                 (!["impl ", "dyn ", "&", "fn "].iter().any(|word| text.contains(word))).then_some(Jump::Return)
             }
         };
-        let mut rewriter = Rewriter { merge: self.merge, scope };
+        let mut rewriter = Rewriter { merge: self.merge, scope, labels: 0 };
         rewriter.block(body, &Position::body(jump, &rewriter.scope));
     }
 }
@@ -122,6 +122,8 @@ impl Rest {
 struct Rewriter<'a> {
     merge: &'a TokenStream,
     scope: Scope,
+    /// How many have been made up.
+    labels: usize,
 }
 
 impl Rewriter<'_> {
@@ -134,6 +136,7 @@ impl Rewriter<'_> {
     fn block(&mut self, block: &mut Block, position: &Position) {
         self.within(|this| {
             for index in 0..block.stmts.len() {
+                flags::promote(this.merge, block, index, &this.scope);
                 let (statement, later) = block.stmts[index..].split_first_mut().expect("it is in range");
                 let original = statement.clone();
                 match statement {
@@ -249,10 +252,11 @@ impl Rewriter<'_> {
         }
     }
 
-    fn assemble(&self, node: &mut ExprIf, found: &TokenStream, Region { form, code }: Region) -> TokenStream {
+    fn assemble(&mut self, node: &mut ExprIf, found: &TokenStream, Region { form, code }: Region) -> TokenStream {
         let (merge, attributes) = (self.merge, std::mem::take(&mut node.attrs));
         let [truth, hint, exit, is_tried] = ["truth", "hint", "exit", "is_tried"].map(own);
-        let label = Lifetime::new("'branch", Span::mixed_site());
+        let label = Lifetime::new(&format!("'branch{}", self.labels), Span::mixed_site());
+        self.labels += 1;
         let finish = |value: TokenStream| match &form {
             Form::Rest(Jump::Return) => quote!(return #value),
             Form::Rest(Jump::Leave) => quote!(return),

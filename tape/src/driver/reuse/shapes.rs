@@ -69,7 +69,7 @@ impl Shapes {
                 && shape.ready.is_some()
                 && (shape.family.is_none() || self.key_for(shape.id, context).is_some())
         };
-        let mut found: SmallVec<_> = (0..self.list.len()).rev().filter(|&index| serves(&self.list[index])).collect();
+        let mut found: SmallVec<[usize; 4]> = (0..self.list.len()).rev().filter(|&index| serves(&self.list[index])).collect();
         let last_time = context.number.and_then(|number| self.by_step.get(&number).copied());
         found.retain(|&mut index| {
             let shape = &self.list[index];
