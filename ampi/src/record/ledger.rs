@@ -240,7 +240,8 @@ impl External for Ledger {
         let mut bytes = Vec::new();
         for payload in payloads {
             let mut record = Record::decode(payload).ok()?;
-            let (id, is_send) = (lines[record.communicator as usize].group.id, matches!(record.action, Action::Send(_)));
+            let (id, is_send) =
+                (lines[record.communicator as usize].group.id, matches!(record.action, Action::Send(_)));
             if let Action::Send(message) | Action::Receive(message) = &mut record.action {
                 let first = firsts.entry((id, message.peer, is_send)).or_insert(message.sequence);
                 message.sequence = message.sequence.wrapping_sub(*first);

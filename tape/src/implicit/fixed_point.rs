@@ -157,7 +157,8 @@ impl Rule for Solver {
 
     fn adjoints(&self, at: Point<'_>, seeds: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
         let (size, inputs) = (at.results.len(), [at.results, at.operands[1]].concat());
-        let (point, record) = (Call { inputs: &inputs, frame: [size, 0], ..Call::default() }, |vars| self.record(vars, size));
+        let (point, record) =
+            (Call { inputs: &inputs, frame: [size, 0], ..Call::default() }, |vars| self.record(vars, size));
         let reuse = &mut *self.reuse.borrow_mut();
         // Many sweeps follow, so compiling comes before them.
         reuse.is_eager = true;

@@ -9,8 +9,8 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::flag::{Flag, Merged};
-use super::path;
 use super::gate::Hint;
+use super::path;
 use super::select::Selector;
 use super::truth::Truth;
 use super::words::{Show, Value, Visitor, Word};
@@ -131,8 +131,8 @@ fn both<V>(truth: Truth, source: Source, level: usize, body: Body<'_, V>) -> Res
         Turn::Visit(..) => drop(body(turn)),
     })?;
     let kept = fork.kept;
-    let merged = fork
-        .merge(exits.each_ref().map(|exit| (exit.yielded, exit.words())), &mut |turn| drop(body(turn)));
+    let merged =
+        fork.merge(exits.each_ref().map(|exit| (exit.yielded, exit.words())), &mut |turn| drop(body(turn)));
     let [then, otherwise] = exits;
     let (taken, other) = if kept == 0 { (then, otherwise) } else { (otherwise, then) };
     Ok(match merged {
@@ -268,7 +268,8 @@ impl Fork {
         let sides = |change: &Change| change.arms.map(|word| word.unwrap_or(change.old));
         let agrees = self.changes.values().map(sides).all(|[a, b]| can_merge(&[a], &[b]))
             && values.is_none_or(|(a, b)| can_merge(a, b));
-        let why = "sets an integer, a `bool` or an `f64` otherwise than the other arm; make it a `T`";
+        let why =
+            "sets an integer, a `bool` or an `f64` otherwise than the other arm, where only a `T` can differ";
         let obstacle = self.obstacle.or((!agrees).then_some(Obstacle { why, at: None }));
         let is_merged = obstacle.is_none() && self.truth.fixed().is_none();
         // Flags come last, as one may be tied to a number.
@@ -281,11 +282,15 @@ impl Fork {
                 numbers.extend(has_flag.then_some(Merged { arms: [a, b], merged }));
                 Word::Number(merged)
             }
-            [Word::Flag(a), Word::Flag(b)] if is_merged => Word::Flag(Flag::merge([a, b], &numbers, &mut self.selector)),
+            [Word::Flag(a), Word::Flag(b)] if is_merged => {
+                Word::Flag(Flag::merge([a, b], &numbers, &mut self.selector))
+            }
             _ => words[taken],
         };
         for flags in [false, true] {
-            for change in self.changes.values_mut().rev().filter(|change| matches!(change.old, Word::Flag(_)) == flags) {
+            for change in
+                self.changes.values_mut().rev().filter(|change| matches!(change.old, Word::Flag(_)) == flags)
+            {
                 change.old = pick(sides(change), Some(change.old));
             }
         }

@@ -34,7 +34,9 @@ fn walk<'a>(chunk: Chunk<'a>, mut visit: impl FnMut(Record<'a>, usize)) {
 fn constants(record: &Record<'_>, mut visit: impl FnMut(f64, usize)) {
     match record {
         Record::Step(step) if is_structural(step.op()) => {}
-        Record::Step(step) => step.layout.constant_position().into_iter().for_each(|at| visit(step.constant(), at)),
+        Record::Step(step) => {
+            step.layout.constant_position().into_iter().for_each(|at| visit(step.constant(), at))
+        }
         Record::Frame(frame) => frame.runs().enumerate().for_each(|(index, run)| {
             if let Operand::Constant(value) = run.first {
                 visit(value, HEADER_BYTES + index * RUN_BYTES);

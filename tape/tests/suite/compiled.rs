@@ -65,7 +65,7 @@ fn only_code_that_gains_is_compiled() {
         }
     }
     assert_eq!((wide.usage().replays, serial.usage().compilations), (99, 0));
-    assert_eq!((restless.usage().replays, restless.usage().compilations), (0, 4));
+    assert_eq!((restless.usage().replays, restless.usage().compilations), (0, 0));
 }
 
 #[test]

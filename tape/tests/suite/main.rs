@@ -6,6 +6,8 @@ mod generic;
 mod modes;
 mod random_programs;
 mod recording;
+mod refused;
+mod reuse;
 mod scalars;
 mod selections;
 mod tables;

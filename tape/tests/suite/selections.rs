@@ -100,7 +100,7 @@ fn a_running_extremum_keeps_the_ties_and_nans_of_its_if() {
     ];
     for (take, op, best, winner) in takes {
         let f = |x: &[Var]| x[1..].iter().fold(x[0], take);
-        assert_eq!(ops(&record(&Options::default(), &[1.0, 2.0], f)), [op]);
+        assert_eq!(ops(&record(&Options::default().merge_branches(true), &[1.0, 2.0], f)), [op]);
         let mut compiled = Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(f(x))).always();
         let mut x: Vec<_> = (0..300).map(|k| f64::from(k).sin()).collect();
         compiled.gradient(&x).unwrap();

@@ -73,7 +73,12 @@ pub fn compare(merge: &TokenStream, op: BinOp, sides: [TokenStream; 2]) -> Token
 }
 
 /// Guards a `Truth`, and gives its `bool`. Each arm may have an obstacle.
-pub fn decide(merge: &TokenStream, truth: &TokenStream, at: Span, arms: [Option<&Obstacle>; 2]) -> TokenStream {
+pub fn decide(
+    merge: &TokenStream,
+    truth: &TokenStream,
+    at: Span,
+    arms: [Option<&Obstacle>; 2],
+) -> TokenStream {
     let obstacle = match arms[0].or(arms[1]) {
         Some(Obstacle { why, at }) => {
             let why = format!("{why} (line {})", at.unwrap().line());

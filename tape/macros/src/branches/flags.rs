@@ -5,15 +5,15 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
-use syn::{BinOp, Block, Expr, ExprUnary, Lit, Local, Pat, Stmt, UnOp, parse_quote};
+use syn::{BinOp, Expr, ExprUnary, Lit, Local, Pat, Stmt, UnOp, parse_quote};
 
 use super::condition::Condition;
 use super::scope::Scope;
 use super::syntax::{self, bare, is_comparison, mentions};
 
-/// If the block's statement at `index` declares such a variable, rewrites it and the rest of the block.
-pub fn promote(merge: &TokenStream, block: &mut Block, index: usize, scope: &Scope) {
-    let Stmt::Local(Local { pat, init: Some(init), attrs, .. }) = &block.stmts[index] else { return };
+/// If the statement at `index` declares such a variable, rewrites it and those that follow.
+pub fn promote(merge: &TokenStream, statements: &mut Vec<Stmt>, index: usize, scope: &Scope) {
+    let Stmt::Local(Local { pat, init: Some(init), attrs, .. }) = &statements[index] else { return };
     let (pattern, kind) = match pat {
         Pat::Type(typed) => (&*typed.pat, typed.ty.to_token_stream()),
         other => (other, quote!(_)),
@@ -23,7 +23,7 @@ pub fn promote(merge: &TokenStream, block: &mut Block, index: usize, scope: &Sco
     if !(is_open || is_constant(&init.expr)) || !attrs.is_empty() || binding.by_ref.is_some() {
         return;
     }
-    let (name, rest) = (&binding.ident, &block.stmts[index + 1..]);
+    let (name, rest) = (&binding.ident, &statements[index + 1..]);
     // The first pass finds the test, which the second needs for the assignments.
     let mut uses = Uses { merge, name, kind, scope, test: None, is_flag: true, is_open, depth: 0 };
     let mut rewritten = Vec::new();
@@ -36,14 +36,16 @@ pub fn promote(merge: &TokenStream, block: &mut Block, index: usize, scope: &Sco
     }
     let first = uses.flag(&init.expr);
     rewritten.insert(0, parse_quote!(let #binding = #first;));
-    block.stmts.splice(index.., rewritten);
+    statements.splice(index.., rewritten);
 }
 
 fn is_constant(expr: &Expr) -> bool {
     match bare(expr) {
         Expr::Lit(literal) => matches!(literal.lit, Lit::Int(_) | Lit::Bool(_)),
         Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => is_constant(expr),
-        Expr::Path(name) => syntax::is_among(&name.to_token_stream().to_string().replace(' ', ""), "usize::MAX u32::MAX"),
+        Expr::Path(name) => {
+            syntax::is_among(&name.to_token_stream().to_string().replace(' ', ""), "usize::MAX u32::MAX")
+        }
         _ => false,
     }
 }
@@ -77,7 +79,8 @@ impl Uses<'_> {
     fn condition(&mut self, condition: &mut Expr) {
         let (merge, name) = (self.merge, self.name);
         let test = match condition {
-            Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Unary(ExprUnary { op: UnOp::Not(_), expr, .. }) => {
+            Expr::Paren(syn::ExprParen { expr, .. })
+            | Expr::Unary(ExprUnary { op: UnOp::Not(_), expr, .. }) => {
                 return self.condition(expr);
             }
             Expr::Binary(both) if matches!(both.op, BinOp::And(_) | BinOp::Or(_)) => {
@@ -125,6 +128,7 @@ impl VisitMut for Uses<'_> {
     /// A format string can name it too.
     fn visit_macro_mut(&mut self, call: &mut syn::Macro) {
         let name = self.name.to_string();
-        self.is_flag &= !mentions(call.tokens.clone(), &name) && !call.tokens.to_string().contains(&format!("{{{name}"));
+        self.is_flag &=
+            !mentions(call.tokens.clone(), &name) && !call.tokens.to_string().contains(&format!("{{{name}"));
     }
 }

@@ -44,7 +44,8 @@ impl Items<'_> {
             // These are no numbers, and their values may rely on being coerced.
             ReturnType::Type(_, kind) => {
                 let text = kind.to_token_stream().to_string();
-                (!["impl ", "dyn ", "&", "fn "].iter().any(|word| text.contains(word))).then_some(Jump::Return)
+                (!["impl ", "dyn ", "&", "fn "].iter().any(|word| text.contains(word)))
+                    .then_some(Jump::Return)
             }
         };
         let mut rewriter = Rewriter { merge: self.merge, scope, labels: 0 };
@@ -110,7 +111,8 @@ impl Rest {
             Stmt::Local(local) => bindings(&local.pat),
             _ => Vec::new(),
         });
-        let mut names = later.map(|name| &name.ident).chain(scope.variables[self.visible..].iter().map(|v| &v.name));
+        let mut names =
+            later.map(|name| &name.ident).chain(scope.variables[self.visible..].iter().map(|v| &v.name));
         (!names.any(|name| mentions(quote!(#(#outer)*), &name.to_string()))).then(|| Rest {
             jump: self.jump,
             statements: [inner, outer].concat(),
@@ -136,7 +138,7 @@ impl Rewriter<'_> {
     fn block(&mut self, block: &mut Block, position: &Position) {
         self.within(|this| {
             for index in 0..block.stmts.len() {
-                flags::promote(this.merge, block, index, &this.scope);
+                flags::promote(this.merge, &mut block.stmts, index, &this.scope);
                 let (statement, later) = block.stmts[index..].split_first_mut().expect("it is in range");
                 let original = statement.clone();
                 match statement {
@@ -223,7 +225,12 @@ impl Rewriter<'_> {
         let found = self.truth(&condition);
         match region {
             Ok(region) => {
-                *node.cond = Expr::Verbatim(condition::decide(merge, &own("truth").into_token_stream(), at, [None; 2]));
+                *node.cond = Expr::Verbatim(condition::decide(
+                    merge,
+                    &own("truth").into_token_stream(),
+                    at,
+                    [None; 2],
+                ));
                 Some(self.assemble(node, &found, region))
             }
             Err(obstacles) => {
@@ -237,14 +244,18 @@ impl Rewriter<'_> {
     fn region(&self, node: &ExprIf, position: &Position) -> Result<Region, [Option<Obstacle>; 2]> {
         let (shadow, whole) = (|| Shadow::new(self.merge, &self.scope), Expr::If(node.clone()));
         let rest = position.rest.as_ref().filter(|rest| rest.jump.is_in(&whole));
-        let with_rest = rest.and_then(|rest| rest.after(&[], &self.scope)).map(|rest| {
-            shadow().with_rest(node, position.is_statement, rest.jump, &rest.statements)
-        });
+        let with_rest = rest
+            .and_then(|rest| rest.after(&[], &self.scope))
+            .map(|rest| shadow().with_rest(node, position.is_statement, rest.jump, &rest.statements));
         let alone = || {
             let region = shadow().alone(node, position.is_statement)?;
             // `assemble` puts the `if` in a loop of its own.
             let obstacle = Obstacle { why: "has a `break`, or a macro that may", at: node.if_token.span };
-            if syntax::may_leave_loop(&whole) { Err([Some(obstacle.clone()), Some(obstacle)]) } else { Ok(region) }
+            if syntax::may_leave_loop(&whole) {
+                Err([Some(obstacle.clone()), Some(obstacle)])
+            } else {
+                Ok(region)
+            }
         };
         match with_rest {
             Some(outcome) => outcome.or_else(|obstacles| alone().map_err(|_| obstacles)),
@@ -252,7 +263,12 @@ impl Rewriter<'_> {
         }
     }
 
-    fn assemble(&mut self, node: &mut ExprIf, found: &TokenStream, Region { form, code }: Region) -> TokenStream {
+    fn assemble(
+        &mut self,
+        node: &mut ExprIf,
+        found: &TokenStream,
+        Region { form, code }: Region,
+    ) -> TokenStream {
         let (merge, attributes) = (self.merge, std::mem::take(&mut node.attrs));
         let [truth, hint, exit, is_tried] = ["truth", "hint", "exit", "is_tried"].map(own);
         let label = Lifetime::new(&format!("'branch{}", self.labels), Span::mixed_site());
@@ -310,9 +326,10 @@ impl Rewriter<'_> {
             Condition::Comparison(binary) => {
                 let [a, b] = [&binary.left, &binary.right].map(|side| self.operand(side));
                 // Between integers, the right side may change the left.
-                let is_copied = Stem::of(&binary.left)
-                    .is_some_and(|stem| mentions(b.clone(), &stem.root.to_string()));
-                let a = if is_copied { quote!(&*#merge::Probe::of(&(#a)).probe_held()) } else { quote!(&(#a)) };
+                let is_copied =
+                    Stem::of(&binary.left).is_some_and(|stem| mentions(b.clone(), &stem.root.to_string()));
+                let a =
+                    if is_copied { quote!(&*#merge::Probe::of(&(#a)).probe_held()) } else { quote!(&(#a)) };
                 condition::compare(merge, binary.op, [a, quote!(&(#b))])
             }
             Condition::Not(inner) => {

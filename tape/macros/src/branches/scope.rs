@@ -18,8 +18,16 @@ pub struct Variable {
     pub outlasts_loop: bool,
     pub kind: Kind,
     state: State,
-    /// What it plainly borrows, and whether mutably.
-    borrows: Vec<(Stem, bool)>,
+    /// What it plainly borrows.
+    borrows: Vec<Borrow>,
+}
+
+#[derive(Clone)]
+struct Borrow {
+    stem: Stem,
+    /// The index of the stem's variable.
+    owner: Option<usize>,
+    is_mutable: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,12 +88,21 @@ pub fn kind_of(kind: &Type) -> Kind {
 
 impl Scope {
     pub fn find(&self, name: &Ident) -> Option<&Variable> {
-        self.variables.iter().rfind(|variable| variable.name == *name)
+        self.position(name).map(|index| &self.variables[index])
+    }
+
+    fn position(&self, name: &Ident) -> Option<usize> {
+        self.variables.iter().rposition(|variable| variable.name == *name)
+    }
+
+    fn borrow(&self, stem: Stem, is_mutable: bool) -> Borrow {
+        Borrow { owner: self.position(&stem.root), stem, is_mutable }
     }
 
     pub fn add(&mut self, name: &Ident, is_mut: bool, kind: Kind) -> &mut Variable {
         let (name, level, borrows) = (name.clone(), self.level, Vec::new());
-        let variable = Variable { name, level, is_mut, outlasts_loop: false, kind, state: State::Set, borrows };
+        let variable =
+            Variable { name, level, is_mut, outlasts_loop: false, kind, state: State::Set, borrows };
         self.variables.push_mut(variable)
     }
 
@@ -95,24 +112,48 @@ impl Scope {
 
     /// Declares the names of a pattern that takes `value` apart.
     pub fn bind(&mut self, pattern: &Pat, value: Option<&Expr>) -> &mut [Variable] {
+        let first = self.variables.len();
+        if let (Pat::Tuple(tuple), Some(parts)) = (pattern, value.and_then(syntax::parts))
+            && tuple.elems.len() == parts.len()
+        {
+            let mut scope = self.clone();
+            for (pattern, part) in tuple.elems.iter().zip(parts) {
+                self.variables.extend_from_slice(scope.bind(pattern, Some(part)));
+                scope.variables.truncate(first);
+            }
+            return &mut self.variables[first..];
+        }
         let kind = match (pattern, value.map(bare)) {
             (_, Some(Expr::Closure(closure))) => {
                 let is_formula = closure.capture.is_none() && is_formula(&closure.body);
                 if is_formula { Kind::Formula } else { Kind::Closure }
             }
+            (_, Some(value)) if self.holds_closure(value) => Kind::Closure,
             (Pat::Type(typed), _) if matches!(*typed.pat, Pat::Ident(_)) => kind_of(&typed.ty),
             (Pat::Ident(_), Some(Expr::Reference(_))) => Kind::Reference,
             (Pat::Ident(_), Some(value)) if self.is_passive(value) => Kind::Integer,
             _ => Kind::Unknown,
         };
-        let first = self.variables.len();
         let borrows = value.map_or_else(Vec::new, |value| self.borrowed_by(value));
         for name in bindings(pattern) {
-            let by_ref = name.by_ref.and(value).and_then(Stem::of).map(|stem| (stem, name.mutability.is_some()));
+            let by_ref = name
+                .by_ref
+                .and(value)
+                .and_then(Stem::of)
+                .map(|stem| self.borrow(stem, name.mutability.is_some()));
             self.add(&name.ident, name.mutability.is_some(), kind).borrows =
                 borrows.iter().cloned().chain(by_ref).collect();
         }
         &mut self.variables[first..]
+    }
+
+    fn holds_closure(&self, value: &Expr) -> bool {
+        let keeps =
+            |expr: &Expr| syntax::callee(expr).is_none_or(|name| name == "new" || syntax::is_capital(&name));
+        syntax::contains(value, keeps, |expr| {
+            let kind = syntax::ident(expr).and_then(|name| self.find(name)).map(|variable| variable.kind);
+            matches!(expr, Expr::Closure(_)) || matches!(kind, Some(Kind::Closure | Kind::Formula))
+        })
     }
 
     /// Declares the names of the `let`s in a condition.
@@ -162,14 +203,19 @@ impl Scope {
         let late = self.mentioned_in(code).filter(|variable| variable.state != State::Set);
         late.map(|Variable { name, state, .. }| match state {
             State::Unset => Ok(name.clone()),
-            _ => blocked("uses a variable that may have no value yet; give it one where it is declared", name),
+            _ => {
+                blocked("uses a variable that may have no value yet; give it one where it is declared", name)
+            }
         })
         .collect()
     }
 
     /// A closure holds all its variables at once, where the code may end one borrow before it starts another.
     pub fn check_borrows(&self, code: &TokenStream, accesses: &[Access]) -> Result<()> {
-        for (stem, is_mutable) in self.mentioned_in(code).flat_map(|variable| &variable.borrows) {
+        // A name that has been declared again is no longer what was borrowed.
+        let is_visible = |borrow: &&Borrow| self.position(&borrow.stem.root) == borrow.owner;
+        let borrows = self.mentioned_in(code).flat_map(|variable| &variable.borrows).filter(is_visible);
+        for Borrow { stem, is_mutable, .. } in borrows {
             let clashes = |access: &&Access| access.stem.overlaps(stem) && (access.writes || *is_mutable);
             if let Some(access) = accesses.iter().find(clashes) {
                 return blocked("uses a variable, and also a reference into it", &access.stem);
@@ -178,11 +224,11 @@ impl Scope {
         Ok(())
     }
 
-    fn borrowed_by(&self, value: &Expr) -> Vec<(Stem, bool)> {
+    fn borrowed_by(&self, value: &Expr) -> Vec<Borrow> {
         let lends = "iter get first last windows chunks* split* as_* *_mut row column view slice borrow lock";
         let direct = |place: &Expr, is_mutable: bool| {
-            let own = Stem::of(place).map(|stem| (stem, is_mutable));
-            let root = own.as_ref().and_then(|(stem, _)| self.find(&stem.root));
+            let own = Stem::of(place).map(|stem| self.borrow(stem, is_mutable));
+            let root = own.as_ref().and_then(|own| self.find(&own.stem.root));
             let inherited = root.map_or_else(|| self.borrowed_by(place), |root| root.borrows.clone());
             inherited.into_iter().chain(own).collect()
         };
@@ -197,11 +243,12 @@ impl Scope {
                 let mut read = Vec::new();
                 let enter = |expr: &Expr| Stem::exactly(expr).is_none();
                 syntax::contains(&closure.body, enter, |expr| {
-                    read.extend(Stem::exactly(expr).map(|stem| (stem, false)));
+                    read.extend(Stem::exactly(expr).map(|stem| self.borrow(stem, false)));
                     false
                 });
-                let is_parameter = |name| closure.inputs.iter().flat_map(bindings).any(|own| own.ident == name);
-                read.retain(|(stem, _)| !is_parameter(stem.root.clone()));
+                let is_parameter =
+                    |name| closure.inputs.iter().flat_map(bindings).any(|own| own.ident == name);
+                read.retain(|borrow| !is_parameter(borrow.stem.root.clone()));
                 read
             }
             other => match (syntax::parts(other), syntax::ident(other).and_then(|name| self.find(name))) {

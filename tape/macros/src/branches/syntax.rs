@@ -187,7 +187,9 @@ pub enum Jump {
 impl Jump {
     pub fn is(self, expr: &Expr) -> bool {
         match (self, expr) {
-            (Jump::Return, Expr::Return(jump)) => jump.expr.as_ref().is_some_and(|value| !is_no_number(value)),
+            (Jump::Return, Expr::Return(jump)) => {
+                jump.expr.as_ref().is_some_and(|value| !is_no_number(value))
+            }
             (Jump::Leave, Expr::Return(jump)) => jump.expr.is_none(),
             (Jump::Continue, Expr::Continue(jump)) => jump.label.is_none(),
             _ => false,
@@ -243,7 +245,8 @@ fn is_panic(call: &Macro) -> bool {
 /// Whether every path through the statement that goes on has assigned to the variable.
 pub fn assigns(statement: &Stmt, name: &Ident) -> bool {
     fn is_target(place: &Expr, name: &Ident) -> bool {
-        parts(place).map_or(ident(place) == Some(name), |parts| parts.iter().any(|part| is_target(part, name)))
+        parts(place)
+            .map_or(ident(place) == Some(name), |parts| parts.iter().any(|part| is_target(part, name)))
     }
     let test = |expr: &Expr| matches!(expr, Expr::Assign(assignment) if is_target(&assignment.left, name));
     always_in(std::slice::from_ref(statement), &test)
@@ -270,7 +273,10 @@ pub fn arms(node: &ExprIf) -> [Vec<Stmt>; 2] {
 /// The statements as one, with a scope of its own.
 pub fn enclosed(stmts: Vec<Stmt>) -> Stmt {
     let block = Block { brace_token: Default::default(), stmts };
-    Stmt::Expr(Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block }), Some(Default::default()))
+    Stmt::Expr(
+        Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block }),
+        Some(Default::default()),
+    )
 }
 
 /// The arguments of `assert!` or `debug_assert!`.

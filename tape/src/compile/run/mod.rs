@@ -253,7 +253,9 @@ impl Program {
                         cell.set(constant);
                     }),
                 }),
-                Stage::Folds(batch) => batch.folds.iter_mut().flat_map(|fold| &mut fold.start).for_each(&mut visit),
+                Stage::Folds(batch) => {
+                    batch.folds.iter_mut().flat_map(|fold| &mut fold.start).for_each(&mut visit)
+                }
                 Stage::Table(_) | Stage::Call(_) => {}
             }
         }

@@ -17,7 +17,11 @@ fn unless_refused<R>(result: crate::Result<R>) -> crate::Result<Verdict<R>> {
     }
 }
 
-pub(super) fn if_faster<T: Team + ?Sized>(team: &T, tape: Tape, always: bool) -> Result<Verdict<Program>, T::Error> {
+pub(super) fn if_faster<T: Team + ?Sized>(
+    team: &T,
+    tape: Tape,
+    always: bool,
+) -> Result<Verdict<Program>, T::Error> {
     let ops = tape.op_count() as f64;
     // The allowance keeps a member with little work from deciding for the others.
     let budget = if always { f64::INFINITY } else { ops + 1e6 };

@@ -63,7 +63,8 @@ impl fmt::Display for Explanation {
         for Reason { place, section, ranks, recordings, text } in &self.reasons {
             write!(f, "\n{recordings:>6} x ")?;
             if let Some(place) = place {
-                let section = section.as_ref().map(|name| format!(" in section {name:?}")).unwrap_or_default();
+                let section =
+                    section.as_ref().map(|name| format!(" in section {name:?}")).unwrap_or_default();
                 let ranks: Vec<_> = ranks.iter().map(usize::to_string).collect();
                 let plural = if ranks.len() > 1 { "s" } else { "" };
                 write!(f, "{place}{section}, rank{plural} {}: ", ranks.join(", "))?;
@@ -110,7 +111,7 @@ fn advice(steer: &Steer) -> String {
             "a comparison flipped. Put `#[branches]` on its function, and make it the condition of an `if`".into()
         }
         (Steering::Condition, Some(obstacle)) => {
-            format!("an `if` flipped that cannot be merged, since an arm {obstacle}. Move that out of the `if`")
+            format!("an `if` flipped that cannot be merged, since an arm {obstacle}. Change that, or move it out of the `if`")
         }
         (Steering::Condition, None) => {
             "an `if` flipped that was not merged. Merging needs `panic = \"unwind\"`, and a right side of `&&` or \
@@ -144,7 +145,8 @@ impl Causes {
     /// Only a recording that merges finds what is in the way.
     pub fn learn(&mut self, steers: &[Steer]) {
         for (known, _) in self.flips.iter_mut().filter(|(known, _)| known.tally.obstacle.is_none()) {
-            known.tally.obstacle = steers.iter().find(|steer| steer.is_at(known)).and_then(|steer| steer.tally.obstacle);
+            known.tally.obstacle =
+                steers.iter().find(|steer| steer.is_at(known)).and_then(|steer| steer.tally.obstacle);
         }
     }
 

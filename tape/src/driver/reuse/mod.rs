@@ -13,8 +13,8 @@ mod variants;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-pub use explain::{Explanation, Reason};
 use explain::{Cause, Causes};
+pub use explain::{Explanation, Reason};
 use paths::{Paths, Steer};
 use serde::{Deserialize, Serialize};
 use shapes::{Ready, Shape, Shapes};
@@ -78,7 +78,8 @@ impl Context {
         let frame = [call.frame[0], call.frame[1], call.inputs.len()];
         let words = if call.words.is_empty() { 0 } else { hash(bytemuck::cast_slice(call.words)) };
         // Sums of halves are exact.
-        let mut halves = [hash(bytemuck::cast_slice(&frame)), words].map(|hash| [hash >> 32, hash & 0xffff_ffff].map(|half| half as f64));
+        let mut halves = [hash(bytemuck::cast_slice(&frame)), words]
+            .map(|hash| [hash >> 32, hash & 0xffff_ffff].map(|half| half as f64));
         team.sum(halves.as_flattened_mut())?;
         let [frame, words] = halves.map(|[high, low]| ((high as u64) << 32).wrapping_add(low as u64));
         Ok(Context { frame, words, number: call.step.map(|(number, _)| number) })
@@ -143,7 +144,8 @@ impl Reuse {
             let (Ready { program, outputs, steers, .. }, moves) = self.shapes.prepare(index, &context);
             let moved = moves.moved(call.inputs);
             if !team.all(program.replay(moved.as_deref().unwrap_or(call.inputs), outputs)?)? {
-                let failed = program.take_failures().into_iter().filter_map(|place| steers.get(place).cloned());
+                let failed =
+                    program.take_failures().into_iter().filter_map(|place| steers.get(place).cloned());
                 failures.push((index, failed.collect()));
                 continue;
             }
@@ -198,20 +200,25 @@ impl Reuse {
         self.causes.learn(&steers);
         let flips = self.paths.flips(context.frame, &steers);
         let (tallies, paths) = (|| steers.iter().map(|steer| &steer.tally), &self.paths);
-        let could_merge = tallies().any(|tally| tally.steering == Steering::Condition && tally.obstacle.is_none());
+        let could_merge =
+            tallies().any(|tally| tally.steering == Steering::Condition && tally.obstacle.is_none());
         let guards = || tallies().filter(|tally| paths.is_guard(tally));
-        let own = [!merges && could_merge, guards().next().is_some(), !guards().all(|tally| tally.is_uniform())];
+        let own =
+            [!merges && could_merge, guards().next().is_some(), !guards().all(|tally| tally.is_uniform())];
         let differs = flips.iter().map(|flips| flips.as_ref().is_none_or(|flips| !flips.is_empty()));
         let periods = [period as f64, -(period as f64)];
-        let mut any: Vec<f64> = periods.into_iter().chain(own.into_iter().chain(differs).map(f64::from)).collect();
+        let mut any: Vec<f64> =
+            periods.into_iter().chain(own.into_iter().chain(differs).map(f64::from)).collect();
         team.max(&mut any)?;
-        let (&[most, fewest, unmerged, has_guards, varied], differs) = any.split_first_chunk().expect("it has five");
+        let (&[most, fewest, unmerged, has_guards, varied], differs) =
+            any.split_first_chunk().expect("it has five");
 
         // A path whose own program has just failed only looks like this one.
         let failure_of = |path| failures.iter().find(|failure| self.shapes.list[failure.0].path == path);
         let alike = || (0..differs.len()).rev().filter(|&index| differs[index] == 0.0);
         let known = alike().find(|&index| failure_of(self.paths.id_at(index)).is_none());
-        let hidden = alike().find_map(|index| failure_of(self.paths.id_at(index))).filter(|_| known.is_none());
+        let hidden =
+            alike().find_map(|index| failure_of(self.paths.id_at(index))).filter(|_| known.is_none());
         let nearest = flips.iter().rev().flatten().min_by_key(|flips| flips.len());
         let cause = match (known, hidden, nearest) {
             (Some(_), ..) => Some(Cause::Unconfirmed),
@@ -229,17 +236,28 @@ impl Reuse {
             _ => Some(if flips.is_empty() { Cause::First } else { Cause::Frame }),
         };
         for ready in self.shapes.list.iter_mut().filter_map(|shape| shape.ready.as_mut()) {
-            if known.is_none() && ready.replays < PAYBACK_CALLS && !std::mem::replace(&mut ready.is_doubted, true) {
+            if known.is_none()
+                && ready.replays < PAYBACK_CALLS
+                && !std::mem::replace(&mut ready.is_doubted, true)
+            {
                 self.paths.doubt += 1;
             }
         }
-        for &(index, _) in failures {
-            self.shapes.list[index].ready.iter_mut().for_each(|ready| ready.misses += 1);
-        }
         self.paths.sight(known, context.frame, steers);
+        if known.is_none() || self.paths.latest().refusal.is_some() {
+            for &(index, _) in failures {
+                self.shapes.list[index].ready.iter_mut().for_each(|ready| ready.misses += 1);
+            }
+        }
         // Members that read different phases agree on the whole number.
         let period = if most == -fewest { period } else { usize::MAX };
-        Ok(Survey { is_merged: unmerged == 0.0, has_guards: has_guards > 0.0, is_uniform: varied == 0.0, period, cause })
+        Ok(Survey {
+            is_merged: unmerged == 0.0,
+            has_guards: has_guards > 0.0,
+            is_uniform: varied == 0.0,
+            period,
+            cause,
+        })
     }
 
     /// Compiles the recording if its time has come. Gives its shape, and any cause that its path does not show.
@@ -283,11 +301,22 @@ impl Reuse {
             ready.misses = 0;
         } else if is_due {
             let (start, steers, outputs) = (Instant::now(), Steer::all(&tape), tape.values().to_vec());
-            shape.family.iter_mut().zip(outline).for_each(|(family, outline)| family.punch(&mut tape, outline));
+            shape
+                .family
+                .iter_mut()
+                .zip(outline)
+                .for_each(|(family, outline)| family.punch(&mut tape, outline));
             match compile::if_faster(team, tape, self.always)? {
                 Ok(mut program) => {
                     shape.family.iter_mut().for_each(|family| family.find_holes(&mut program));
-                    self.shapes.install(Ready { program, steers, outputs, replays: 0, misses: 0, is_doubted: false });
+                    self.shapes.install(Ready {
+                        program,
+                        steers,
+                        outputs,
+                        replays: 0,
+                        misses: 0,
+                        is_doubted: false,
+                    });
                     self.usage.compilations += 1;
                 }
                 Err(why) => {
@@ -309,7 +338,9 @@ impl Reuse {
         context: &Context,
         period: usize,
     ) -> Result<Option<(usize, bool, Outline)>, T::Error> {
-        if !self.shapes.has_room() && !self.shapes.list.iter().any(|shape| self.shapes.knows(shape.id, context)) {
+        if !self.shapes.has_room()
+            && !self.shapes.list.iter().any(|shape| self.shapes.knows(shape.id, context))
+        {
             return Ok(None);
         }
         // A tape that cannot be compared is a family of its own.
@@ -328,9 +359,12 @@ impl Reuse {
             (self.strays, self.paths.latest().sightings) = (0, 0);
             self.paths.doubt += 1;
         }
-        let index = known.unwrap_or_else(|| self.shapes.add(path, context.frame, Some(Family::new(outline.clone(), tape))));
+        let index = known.unwrap_or_else(|| {
+            self.shapes.add(path, context.frame, Some(Family::new(outline.clone(), tape)))
+        });
         let shape = &mut self.shapes.list[index];
-        let (id, (filling, has_new_holes)) = (shape.id, shape.family.as_mut().expect("it has one").admit(&outline));
+        let (id, (filling, has_new_holes)) =
+            (shape.id, shape.family.as_mut().expect("it has one").admit(&outline));
         let mut most = [filling.len() as f64, f64::from(has_new_holes)];
         team.max(&mut most)?;
         if most[1] > 0.0 {

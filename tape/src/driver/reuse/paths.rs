@@ -59,7 +59,8 @@ impl Paths {
     }
 
     pub fn learn(&mut self, steers: &[Steer]) {
-        let stubborn = steers.iter().filter(|steer| steer.tally.obstacle.is_some() && !steer.tally.was_merged);
+        let stubborn =
+            steers.iter().filter(|steer| steer.tally.obstacle.is_some() && !steer.tally.was_merged);
         self.stubborn.extend(stubborn.map(|steer| steer.tally.source));
     }
 
@@ -77,7 +78,8 @@ impl Paths {
                 let mut order = (next..path.steers.len()).chain(0..next);
                 order.find(|&index| path.steers[index].is_at(steer)).is_some_and(|index| {
                     next = index;
-                    !path.steers[index].tally.is_empty() && !path.steers[index].tally.agrees_with(&steer.tally)
+                    !path.steers[index].tally.is_empty()
+                        && !path.steers[index].tally.agrees_with(&steer.tally)
                 })
             };
             guards.iter().copied().filter(has_flipped).collect()

@@ -15,7 +15,7 @@ const MOST_PROGRAMS: usize = 12;
 const MOST_SHAPES: usize = 24;
 /// The numbers that all contexts' fillings may take, counting a few for each context.
 const FILLING_BUDGET: usize = 1 << 22;
-/// A program that has failed before so many recordings in a row rests until its path is seen again.
+/// A program that has failed before so many new paths in a row rests until its path is seen again.
 const MOST_MISSES: u32 = 2;
 const HISTORY: usize = 128;
 /// How many steps' latest shapes are kept.
@@ -69,11 +69,13 @@ impl Shapes {
                 && shape.ready.is_some()
                 && (shape.family.is_none() || self.key_for(shape.id, context).is_some())
         };
-        let mut found: SmallVec<[usize; 4]> = (0..self.list.len()).rev().filter(|&index| serves(&self.list[index])).collect();
+        let mut found: SmallVec<[usize; 4]> =
+            (0..self.list.len()).rev().filter(|&index| serves(&self.list[index])).collect();
         let last_time = context.number.and_then(|number| self.by_step.get(&number).copied());
         found.retain(|&mut index| {
             let shape = &self.list[index];
-            shape.ready.as_ref().is_some_and(|ready| ready.misses < MOST_MISSES) || last_time == Some(shape.id)
+            shape.ready.as_ref().is_some_and(|ready| ready.misses < MOST_MISSES)
+                || last_time == Some(shape.id)
         });
         if found.len() > 1 {
             let guesses = [last_time, self.next_in_history()];
@@ -84,7 +86,9 @@ impl Shapes {
 
     /// What followed the earlier stretch of calls that is most like the latest.
     fn next_in_history(&self) -> Option<Id> {
-        let likeness = |&back: &usize| self.history.iter().zip(self.history.range(back..)).take_while(|(a, b)| a == b).count();
+        let likeness = |&back: &usize| {
+            self.history.iter().zip(self.history.range(back..)).take_while(|(a, b)| a == b).count()
+        };
         self.history[(1..self.history.len()).rev().max_by_key(likeness)? - 1]
     }
 
@@ -133,7 +137,10 @@ impl Shapes {
         if let Some(arena) = arena {
             ready.program.arena = arena;
         }
-        let moves = family.as_ref().zip(key).map(|(family, key)| family.fill(&mut ready.program, &self.fillings[&key]));
+        let moves = family
+            .as_ref()
+            .zip(key)
+            .map(|(family, key)| family.fill(&mut ready.program, &self.fillings[&key]));
         (ready, moves.unwrap_or_default())
     }
 
@@ -150,7 +157,9 @@ impl Shapes {
 
     pub fn add(&mut self, path: Id, frame: u64, family: Option<Family>) -> usize {
         if self.list.len() == MOST_SHAPES {
-            self.remove(self.list.iter().position(|shape| shape.ready.is_none()).expect("not all have programs"));
+            self.remove(
+                self.list.iter().position(|shape| shape.ready.is_none()).expect("not all have programs"),
+            );
         }
         self.latest_id += 1;
         self.list.push(Shape { id: self.latest_id, path, frame, family, ready: None, sightings: 0 });

@@ -84,11 +84,12 @@ impl Family {
         for ((&value, &first), class) in constants {
             let expected = class.map_or(first, |class| *values[class as usize].get_or_insert(value));
             if expected.to_bits() != value.to_bits() {
-                *class = Some(*splits.entry((*class, first.to_bits(), value.to_bits())).or_insert_with(|| {
-                    self.classes.push(Class { parent: *class, first });
-                    values.push(Some(value));
-                    values.len() as u32 - 1
-                }));
+                *class =
+                    Some(*splits.entry((*class, first.to_bits(), value.to_bits())).or_insert_with(|| {
+                        self.classes.push(Class { parent: *class, first });
+                        values.push(Some(value));
+                        values.len() as u32 - 1
+                    }));
             }
         }
         let pairs = self.outline.inputs.iter().zip(&outline.inputs);
@@ -100,7 +101,9 @@ impl Family {
     /// Makes the holes in a member's tape, before it is compiled.
     pub fn punch(&mut self, tape: &mut Tape, outline: Outline) {
         if !self.classes.is_empty() {
-            tape.replace_constants(|index| self.class_of[index].map(|class| f64::from_bits(HOLE | u64::from(class))));
+            tape.replace_constants(|index| {
+                self.class_of[index].map(|class| f64::from_bits(HOLE | u64::from(class)))
+            });
         }
         self.inputs = outline.inputs;
     }

@@ -83,7 +83,13 @@ impl<S: ?Sized + State, P: ?Sized + State> Run<S, P> {
 
         let mut state = Unpacked::<S, Var>::new(&forms.state, numbers, &words, f64::NAN);
         let parameters = Unpacked::<P, Var>::new(&forms.parameters, given, &forms.parameter_words, f64::NAN);
-        let moment = Moment { parameters: parameters.get(given), number, data, index: number.unguarded() as usize, period };
+        let moment = Moment {
+            parameters: parameters.get(given),
+            number,
+            data,
+            index: number.unguarded() as usize,
+            period,
+        };
         let term = (self.shared.active)(state.get_mut(numbers), &moment)?;
 
         state.flush(&forms.state, &mut inputs)?;

@@ -4,6 +4,7 @@ mod derivatives;
 #[cfg(feature = "ecosystem")]
 mod ecosystem;
 mod implicit;
+mod shapes;
 mod spilling;
 mod time_loops;
 mod time_loops_state;

@@ -7,7 +7,7 @@ use syn::{Expr, ExprIf, Stmt, parse_quote};
 
 use super::super::condition::{self, Condition};
 use super::super::syntax::{self, always, always_in, bare};
-use super::super::{Result, blocked, own};
+use super::super::{Result, blocked, flags, own};
 use super::Shadow;
 
 /// What statements do when they come to their end.
@@ -32,9 +32,10 @@ pub fn split(node: &ExprIf, rest: &[Stmt]) -> Option<[Vec<Stmt>; 2]> {
 impl Shadow<'_> {
     pub(super) fn flow(&mut self, statements: &[Stmt], end: End) -> Result {
         self.within(|this| {
-            let mut code = TokenStream::new();
-            for (index, statement) in statements.iter().enumerate() {
-                let rest = &statements[index + 1..];
+            let (mut code, mut statements) = (TokenStream::new(), statements.to_vec());
+            for index in 0..statements.len() {
+                flags::promote(this.merge, &mut statements, index, &this.scope);
+                let (statement, rest) = (&statements[index], &statements[index + 1..]);
                 let last = match statement {
                     Stmt::Expr(expr, None) if rest.is_empty() && end == End::Yield => {
                         this.with_hoisted(|this| this.exit(expr, end))?
@@ -84,7 +85,13 @@ impl Shadow<'_> {
     }
 
     /// Runs `rest` where the `Exit` of a statement, `first`, has not jumped.
-    pub(super) fn unless_jumped(&mut self, text: &Expr, first: &TokenStream, rest: &[Stmt], end: End) -> Result {
+    pub(super) fn unless_jumped(
+        &mut self,
+        text: &Expr,
+        first: &TokenStream,
+        rest: &[Stmt],
+        end: End,
+    ) -> Result {
         if let Some(name) = self.scope.unset_in(&text.to_token_stream())?.first() {
             return blocked("both jumps and gives a variable its first value", name);
         }
@@ -138,7 +145,8 @@ impl Shadow<'_> {
         if syntax::is_no_number(expr) {
             return blocked("yields an error, or something other than numbers", expr);
         }
-        let (merge, [hint, kind, compute, function]) = (self.merge, ["hint", "kind", "compute", "function"].map(own));
+        let (merge, [hint, kind, compute, function]) =
+            (self.merge, ["hint", "kind", "compute", "function"].map(own));
         let is_call = syntax::callee(expr).is_some_and(|name| !syntax::is_capital(&name));
         let value = match bare(expr) {
             // One that never returns, such as one that ends the process, would take any type.

@@ -127,9 +127,11 @@ impl Shadow<'_> {
         let merge = self.merge;
         Ok(match condition {
             Condition::Plain(expr) => self.value(expr).map(|holds| quote!(#merge::Truth::plain(#holds)))?,
-            Condition::Comparison(binary) => {
-                condition::compare(merge, binary.op, [self.borrow(&binary.left)?, self.borrow(&binary.right)?])
-            }
+            Condition::Comparison(binary) => condition::compare(
+                merge,
+                binary.op,
+                [self.borrow(&binary.left)?, self.borrow(&binary.right)?],
+            ),
             Condition::Not(inner) => self.truth(inner).map(|inner| quote!(#inner.opposite()))?,
             Condition::And(sides, text, at) => {
                 let (first, hint) = (self.truth(&sides[0])?, own("hint"));

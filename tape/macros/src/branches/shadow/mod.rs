@@ -94,7 +94,9 @@ impl<'a> Shadow<'a> {
         self.jump = Some(jump);
         let (at, form, truth) = (node.if_token.span, Form::Rest(jump), own("truth"));
         let end = if form.has_value() { End::Yield } else { End::Fall };
-        if let Some(arms) = if is_statement { flow::split(node, rest) } else { Some(super::syntax::arms(node)) } {
+        if let Some(arms) =
+            if is_statement { flow::split(node, rest) } else { Some(super::syntax::arms(node)) }
+        {
             let fork = self.fork_of(&arms, end);
             return self.region(fork.map(|fork| (form, fork)), &truth, at);
         }
@@ -162,7 +164,9 @@ impl<'a> Shadow<'a> {
     fn alternatives(&self, arms: Vec<Result>) -> Result<Vec<TokenStream>> {
         match arms.first() {
             Some(Err(obstacle)) if arms.iter().all(Result::is_err) => Err(obstacle.clone()),
-            _ => Ok(arms.into_iter().map(|arm| arm.unwrap_or_else(|obstacle| self.stop(&obstacle))).collect()),
+            _ => {
+                Ok(arms.into_iter().map(|arm| arm.unwrap_or_else(|obstacle| self.stop(&obstacle))).collect())
+            }
         }
     }
 

@@ -11,7 +11,8 @@ use super::super::{Result, blocked, own};
 use super::Shadow;
 
 /// Methods that, by convention, do not consume their receiver.
-const BORROWING: &str = "at len is_* as_* iter get first last clone contains chunks* windows entries rank size dot norm*";
+const BORROWING: &str =
+    "at len is_* as_* iter get first last clone contains chunks* windows entries rank size dot norm*";
 
 /// An assignment to a variable from outside.
 pub struct Site {
@@ -28,7 +29,8 @@ type Index<'i, 'a> = &'i mut dyn FnMut(&mut Shadow<'a>, &Expr) -> Result;
 
 impl<'a> Shadow<'a> {
     pub(super) fn is_variable(&self, expr: &Expr) -> bool {
-        !matches!(bare(expr), Expr::Path(_)) || syntax::ident(expr).is_some_and(|name| self.scope.find(name).is_some())
+        !matches!(bare(expr), Expr::Path(_))
+            || syntax::ident(expr).is_some_and(|name| self.scope.find(name).is_some())
     }
 
     /// The stem of a place that is declared outside the innermost arm. Notes that it is used.
@@ -77,7 +79,11 @@ impl<'a> Shadow<'a> {
         }
         let is_constant = |stem: &Stem| syntax::is_capital(&stem.root.to_string());
         let (stem, code) = (self.outer(place, false)?, self.plain_place(place)?);
-        Ok(if stem.is_none_or(|stem| is_constant(&stem)) { code } else { self.probe(&code, "probe_value", place.span()) })
+        Ok(if stem.is_none_or(|stem| is_constant(&stem)) {
+            code
+        } else {
+            self.probe(&code, "probe_value", place.span())
+        })
     }
 
     /// A shared reference to it.
@@ -96,7 +102,9 @@ impl<'a> Shadow<'a> {
     /// What is called.
     pub(super) fn function(&mut self, function: &Expr) -> Result {
         match syntax::ident(function).and_then(|name| self.scope.find(name)) {
-            Some(variable) if variable.is_mut => blocked("calls a closure that may change its state", function),
+            Some(variable) if variable.is_mut => {
+                blocked("calls a closure that may change its state", function)
+            }
             Some(variable) if variable.kind == Kind::Formula => Ok(function.to_token_stream()),
             _ if self.is_variable(function) => self.value(function).map(|code| quote!((#code))),
             _ => Ok(function.to_token_stream()),
@@ -114,7 +122,8 @@ impl<'a> Shadow<'a> {
             || is_among(&call.method.to_string(), BORROWING)
             || self.scope.find(&stem.root).is_some_and(cannot_move);
         let (shared, watch) = (self.probe(&stem, "probe_shared", at), self.numbered("watch"));
-        let target = if is_kept { quote!(#merge::Watch(&#stem)) } else { self.probe(&stem, "probe_target", at) };
+        let target =
+            if is_kept { quote!(#merge::Watch(&#stem)) } else { self.probe(&stem, "probe_target", at) };
         // What the method returns may borrow the watch.
         self.hoisted.extend(quote!(#shared; let mut #watch = #target;));
         self.place(&call.receiver, Some(&quote_spanned!(at=> (*#watch))), &mut Self::value)
@@ -138,7 +147,9 @@ impl<'a> Shadow<'a> {
             let (value, place) = (self.value(value)?, self.plain_place(place)?);
             return Ok(quote!((#place #sign #value)));
         };
-        if op.is_none() && (syntax::is_no_number(value) || syntax::callee(value).is_some_and(|name| name == "Some")) {
+        if op.is_none()
+            && (syntax::is_no_number(value) || syntax::callee(value).is_some_and(|name| name == "Some"))
+        {
             return blocked("assigns something other than numbers", place);
         }
         let (merge, at, value) = (self.merge, place.span(), self.value(value)?);
@@ -157,14 +168,17 @@ impl<'a> Shadow<'a> {
             quote!(let #key = #store.len(); #store.push((#(#values,)*)); let (#(#indices,)*) = #copy;)
         });
         let keep = keep.unwrap_or(quote!(let #key = 0;));
-        let (site, level) = (self.sites.len(), self.scope.find(&stem.root).map_or(0, |variable| variable.level));
+        let (site, level) =
+            (self.sites.len(), self.scope.find(&stem.root).map_or(0, |variable| variable.level));
         let note = quote_spanned! {at=>
             let #gate = #merge::Hint::of(&#place).probe_gate();
             #gate.note([#site, #key, #level], &mut #place);
         };
         let write = match op {
             Some(_) => quote!(#place #sign #new;),
-            None => [self.for_types(&quote!(#place = #new)), quote!(#place = #gate.admit(#new);)].into_iter().collect(),
+            None => [self.for_types(&quote!(#place = #new)), quote!(#place = #gate.admit(#new);)]
+                .into_iter()
+                .collect(),
         };
         self.sites.push(Site { level, place, indices, store });
         Ok(quote!(({ let #new = #value; #keep #note #write })))
@@ -179,7 +193,8 @@ impl<'a> Shadow<'a> {
     /// The last arm of a fork's closure, for the sites from `first` on.
     pub(super) fn visit(&self, first: usize) -> TokenStream {
         let (merge, [number, key, visitor]) = (self.merge, ["site", "key", "visitor"].map(own));
-        let sites = self.sites.iter().enumerate().skip(first).filter(|(_, site)| site.level <= self.scope.level);
+        let sites =
+            self.sites.iter().enumerate().skip(first).filter(|(_, site)| site.level <= self.scope.level);
         let sites = sites.map(|(site, Site { place, indices, store, .. })| {
             let indices = store.as_ref().map(|store| {
                 let copy = self.probe(&quote!(#store[#key]), "probe_value", Span::call_site());

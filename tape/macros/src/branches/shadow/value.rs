@@ -1,20 +1,22 @@
 //! Statements and expressions in which no jump is merged, as code of the same type.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Expr, ExprMatch, Item, Local, Macro, Pat, Stmt, Token, parse_quote_spanned};
 
 use super::super::condition::Condition;
 use super::super::scope::bindings;
 use super::super::syntax::{self, Jump, bare, is_among};
-use super::super::{Obstacle, Result, blocked, own};
+use super::super::{Obstacle, Result, blocked, flags, own};
 use super::Shadow;
 use super::flow::End;
 
 /// Names that say that a call has an effect, even if it has a value too.
-const ACTIONS: &str = "exit abort fetch_* compare_exchange* swap store lock try_lock write* send recv random* rand";
+const ACTIONS: &str =
+    "exit abort fetch_* compare_exchange* swap store lock try_lock write* send recv random* rand";
 
 impl Shadow<'_> {
     pub(super) fn value(&mut self, expr: &Expr) -> Result {
@@ -55,7 +57,12 @@ impl Shadow<'_> {
     }
 
     /// A value for patterns to take apart. It is a copy, so they may not refer into it.
-    fn matched<'p>(&mut self, expr: &Expr, patterns: impl IntoIterator<Item = &'p Pat>, may_fail: bool) -> Result {
+    fn matched<'p>(
+        &mut self,
+        expr: &Expr,
+        patterns: impl IntoIterator<Item = &'p Pat>,
+        may_fail: bool,
+    ) -> Result {
         for pattern in patterns {
             let is_slice = may_fail && matches!((pattern, bare(expr)), (Pat::Slice(_), Expr::Unary(_)));
             if is_slice || bindings(pattern).iter().any(|name| name.by_ref.is_some()) {
@@ -67,16 +74,22 @@ impl Shadow<'_> {
 
     fn assertion(&mut self, call: &Macro) -> Result {
         let Some(arguments) = syntax::assertion(call) else { return blocked("calls a macro", &call.path) };
-        let (holds, at) = (&arguments[0], syn::spanned::Spanned::span(&call.path));
+        let (holds, at) = (&arguments[0], call.path.span());
         let test = self.expression(&parse_quote_spanned!(at=> if #holds {} else { panic!() }), true)?;
-        Ok(if call.path.is_ident("assert") { test } else { quote!(if ::core::cfg!(debug_assertions) { #test }) })
+        Ok(if call.path.is_ident("assert") {
+            test
+        } else {
+            quote!(if ::core::cfg!(debug_assertions) { #test })
+        })
     }
 
     /// The value of a statement is dropped.
     pub(super) fn expression(&mut self, expr: &Expr, is_statement: bool) -> Result {
         match expr {
             Expr::Lit(_) | Expr::Const(_) => Ok(expr.to_token_stream()),
-            Expr::Paren(_) | Expr::Group(_) => self.expression(bare(expr), is_statement).map(|code| quote!((#code))),
+            Expr::Paren(_) | Expr::Group(_) => {
+                self.expression(bare(expr), is_statement).map(|code| quote!((#code)))
+            }
             Expr::Path(_) => self.read(expr),
             _ if syntax::base(expr).is_some() => self.read(expr),
             Expr::Reference(reference) if reference.mutability.is_some() => self.borrow_mut(&reference.expr),
@@ -87,9 +100,11 @@ impl Shadow<'_> {
             }
             Expr::Binary(binary) if syntax::is_comparison(binary.op) => {
                 let (a, op, b) = (self.borrow(&binary.left)?, binary.op, self.borrow(&binary.right)?);
-                Ok(quote!(*#a #op *#b))
+                Ok(quote_spanned!(op.span()=> *#a #op *#b))
             }
-            Expr::Call(_) | Expr::MethodCall(_) if is_statement => blocked("calls a function for its effect", expr),
+            Expr::Call(_) | Expr::MethodCall(_) if is_statement => {
+                blocked("calls a function for its effect", expr)
+            }
             Expr::Call(call) => {
                 let (function, arguments) = (self.function(&call.func)?, self.arguments(expr, &call.args)?);
                 Ok(quote!(#function(#(#arguments),*)))
@@ -97,27 +112,28 @@ impl Shadow<'_> {
             Expr::MethodCall(call) => {
                 let syn::ExprMethodCall { method, turbofish, .. } = call;
                 let (receiver, arguments) = (self.receiver(call)?, self.arguments(expr, &call.args)?);
-                Ok(quote::quote_spanned!(method.span()=> #receiver.#method #turbofish(#(#arguments),*)))
+                Ok(quote_spanned!(method.span()=> #receiver.#method #turbofish(#(#arguments),*)))
             }
             Expr::Block(block) if block.label.is_none() => self.block(&block.block.stmts, is_statement),
             Expr::If(node) => match Condition::of(&node.cond, &self.scope) {
                 Some(condition) => self.branch(node, &condition, is_statement),
                 None => {
-                    let (arms, is_statement) = (syntax::arms(node), is_statement || node.else_branch.is_none());
+                    let (arms, is_statement) =
+                        (syntax::arms(node), is_statement || node.else_branch.is_none());
                     self.plain_if(&node.cond, |this, arm| this.block(&arms[arm], is_statement))
                 }
             },
-            Expr::Match(choice) => self.choice(choice, |this, body| {
-                this.block(&[Stmt::Expr(body.clone(), None)], is_statement)
-            }),
-            Expr::ForLoop(each) => self.each(each),
-            Expr::Closure(closure) if closure.capture.is_none() && closure.asyncness.is_none() => {
-                self.within(|this| {
-                    closure.inputs.iter().for_each(|input| _ = this.scope.bind(input, None));
-                    let (syn::ExprClosure { inputs, output, .. }, body) = (closure, this.value(&closure.body)?);
-                    Ok(quote!(|#inputs| #output { #body }))
-                })
+            Expr::Match(choice) => {
+                self.choice(choice, |this, body| this.block(&[Stmt::Expr(body.clone(), None)], is_statement))
             }
+            Expr::ForLoop(each) => self.each(each),
+            Expr::Closure(closure) if closure.capture.is_none() && closure.asyncness.is_none() => self
+                .within(|this| {
+                    closure.inputs.iter().for_each(|input| _ = this.scope.bind(input, None));
+                    let (syn::ExprClosure { inputs, output, .. }, body) =
+                        (closure, this.value(&closure.body)?);
+                    Ok(quote!(|#inputs| #output { #body }))
+                }),
             Expr::Repeat(array) => {
                 let (item, len) = (self.value(&array.expr)?, &array.len);
                 Ok(quote!([#item; #len]))
@@ -131,7 +147,9 @@ impl Shadow<'_> {
             }
             Expr::Return(_) => blocked("returns from within a loop or an expression", expr),
             Expr::Break(_) | Expr::Continue(_) => blocked("leaves a loop", expr),
-            Expr::While(_) | Expr::Loop(_) => blocked("has a loop that may not end; only `for` is merged", expr),
+            Expr::While(_) | Expr::Loop(_) => {
+                blocked("has a loop that may not end; only `for` is merged", expr)
+            }
             _ => blocked("has unsafe or asynchronous code, a label, or a `move` closure", expr),
         }
     }
@@ -141,7 +159,8 @@ impl Shadow<'_> {
         struct Operands<'s, 'a>(&'s mut Shadow<'a>, Result<()>);
         impl VisitMut for Operands<'_, '_> {
             fn visit_expr_mut(&mut self, expr: &mut Expr) {
-                self.1 = self.1.clone().and_then(|()| self.0.value(expr)).map(|code| *expr = Expr::Verbatim(code));
+                self.1 =
+                    self.1.clone().and_then(|()| self.0.value(expr)).map(|code| *expr = Expr::Verbatim(code));
             }
 
             fn visit_field_value_mut(&mut self, field: &mut syn::FieldValue) {
@@ -157,7 +176,11 @@ impl Shadow<'_> {
         operands.1.map(|()| copy.into_token_stream())
     }
 
-    pub(super) fn arguments(&mut self, call: &Expr, all: &Punctuated<Expr, Token![,]>) -> Result<Vec<TokenStream>> {
+    pub(super) fn arguments(
+        &mut self,
+        call: &Expr,
+        all: &Punctuated<Expr, Token![,]>,
+    ) -> Result<Vec<TokenStream>> {
         let name = syntax::callee(call).unwrap_or_default();
         if is_among(&name, ACTIONS) || (name != "expect" && all.iter().any(syntax::is_text)) {
             return blocked("calls a function that seems to have an effect", call);
@@ -166,26 +189,34 @@ impl Shadow<'_> {
     }
 
     fn block(&mut self, statements: &[Stmt], is_statement: bool) -> Result {
-        let (tail, statements) = match statements.split_last() {
-            Some((Stmt::Expr(tail, None), others)) if !is_statement => (Some(tail), others),
-            _ => (None, statements),
-        };
+        let has_tail = !is_statement && matches!(statements.last(), Some(Stmt::Expr(_, None)));
         self.within(|this| {
-            let sites = this.sites.len();
-            let code = statements.iter().map(|statement| this.statement(statement)).collect::<Result>()?;
+            let (mut code, mut statements, sites) =
+                (TokenStream::new(), statements.to_vec(), this.sites.len());
+            for index in 0..statements.len() - usize::from(has_tail) {
+                flags::promote(this.merge, &mut statements, index, &this.scope);
+                code.extend(this.statement(&statements[index])?);
+            }
             // The tail may yield a reference, so what it hoists leaves the block, unless writes are in the way.
-            let tail = match tail {
-                Some(tail) if this.sites.len() > sites => this.with_hoisted(|this| this.value(tail))?,
-                Some(tail) => this.value(tail)?,
-                None => TokenStream::new(),
+            let tail = match statements.last().filter(|_| has_tail) {
+                Some(Stmt::Expr(tail, _)) if this.sites.len() > sites => {
+                    this.with_hoisted(|this| this.value(tail))?
+                }
+                Some(Stmt::Expr(tail, _)) => this.value(tail)?,
+                _ => TokenStream::new(),
             };
             Ok(quote!(({ #code #tail })))
         })
     }
 
     /// An `if` that no replay can change.
-    pub(super) fn plain_if(&mut self, condition: &Expr, mut arm: impl FnMut(&mut Self, usize) -> Result) -> Result {
-        let (test, then) = self.within(|this| Ok((this.test(condition)?, this.within(|this| arm(this, 0)))))?;
+    pub(super) fn plain_if(
+        &mut self,
+        condition: &Expr,
+        mut arm: impl FnMut(&mut Self, usize) -> Result,
+    ) -> Result {
+        let (test, then) =
+            self.within(|this| Ok((this.test(condition)?, this.within(|this| arm(this, 0)))))?;
         let otherwise = self.within(|this| arm(this, 1));
         let arms = self.alternatives(vec![then, otherwise])?;
         Ok(quote!((if #test #({ #arms })else*)))
@@ -197,7 +228,7 @@ impl Shadow<'_> {
             Expr::Let(test) => {
                 let (pattern, value) = (&test.pat, self.matched(&test.expr, [&*test.pat], true)?);
                 self.scope.bind(pattern, Some(&test.expr));
-                Ok(quote::quote_spanned!(test.let_token.span=> let #pattern = (#value)))
+                Ok(quote_spanned!(test.let_token.span=> let #pattern = (#value)))
             }
             Expr::Binary(syn::ExprBinary { left, op: op @ BinOp::And(_), right, .. }) => {
                 let (first, second) = (self.test(left)?, self.test(right)?);
@@ -207,7 +238,11 @@ impl Shadow<'_> {
         }
     }
 
-    pub(super) fn choice(&mut self, choice: &ExprMatch, mut body: impl FnMut(&mut Self, &Expr) -> Result) -> Result {
+    pub(super) fn choice(
+        &mut self,
+        choice: &ExprMatch,
+        mut body: impl FnMut(&mut Self, &Expr) -> Result,
+    ) -> Result {
         let value = self.matched(&choice.expr, choice.arms.iter().map(|arm| &arm.pat), true)?;
         let (mut heads, mut bodies) = (Vec::new(), Vec::new());
         for syn::Arm { attrs, pat, guard, body: own, .. } in &choice.arms {
