@@ -87,11 +87,6 @@ functions! { assert_guarded;
     an_index_that_is_in_range_only_in_its_arm("integer") |x| {
         if x[0] >= 0.0 { x[x[0].to_usize().unwrap() + 1] } else { x[0] }
     }
-    a_panic_where_the_arm_is_not_taken("panics") |x| {
-        let mut kept = Vec::<T>::new();
-        kept.extend(x.iter().take(usize::from(x[0].is_sign_positive())));
-        if x[0] > 0.0 { kept[0] * x[1] } else { x[2] }
-    }
     a_break("leaves a loop") |x| {
         let mut total = T::zero();
         for &y in x {

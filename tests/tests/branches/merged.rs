@@ -154,6 +154,16 @@ functions! { assert_merged;
         }
         y
     }
+    a_panic_where_the_arm_is_not_taken |x| {
+        let mut total = T::zero();
+        for k in 0..x.len() {
+            // Only the last turn stays a guard.
+            if x[k] > 0.0 && (k < 5 || x[k] > 9.0) {
+                total += x[k + 1];
+            }
+        }
+        total
+    }
     a_match_within_an_arm |x| {
         let term = |k: usize| if x[k] > 0.0 {
             match k { 0 => x[1], 1 | 2 if x.len() > 3 => x[k] * x[k], _ => -x[k] }
