@@ -148,7 +148,9 @@ impl Writer {
                 return format!("if {v}.abs() < 2.5 {{ {place} += out[{v}.abs().to_usize().unwrap()]; }}");
             }
             (_, 19) => {
-                return format!("if {test} {{ cell.set(cell.get() + 1.0); {place} = {place} * cell.get(); }}");
+                return format!(
+                    "if {test} {{ cell.set(cell.get() + 1.0); {place} = {place} * cell.get(); }}"
+                );
             }
             _ => return format!("{place} {} {value};", self.pick("= += -= *=")),
         };

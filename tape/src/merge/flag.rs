@@ -76,7 +76,7 @@ impl Flag {
         tied.unwrap_or_else(|| Flag { truth: selector.either(arms.map(|flag| flag.truth)), tie: None })
     }
 
-    fn tie(flags: [Flag; 2], numbers: [Var; 2], selector: &mut Selector) -> Option<Tie> {
+    fn tie(flags: [Flag; 2], numbers: [Var; 2], selector: &Selector) -> Option<Tie> {
         let holds_in = |tie: &Tie, arm: usize| tie.holds_for(flags[arm], numbers[arm]);
         let known = flags.iter().filter_map(|flag| flag.tie).find(|tie| holds_in(tie, 0) && holds_in(tie, 1));
         known.or_else(|| {

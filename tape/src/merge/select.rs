@@ -11,8 +11,8 @@ use crate::Var;
 use crate::op::Op;
 use crate::record::{Step, recorder};
 
-/// The most operations that are looked at, and how many of them may precede the `if`.
-const MOST_STEPS: usize = 4096;
+/// How far back operations are looked at, and how far before the `if`.
+const MOST_STEPS: u64 = 4096;
 const STEPS_BEFORE: u64 = 32;
 /// The most operations that one search visits.
 const PATIENCE: u32 = 64;
@@ -27,9 +27,8 @@ pub(super) struct Selector {
     form: Form,
     /// The `Var` id before the first of the arms'.
     before: u64,
-    /// The recording's first id, and the latest operations, last first, once they are needed.
+    /// The recording's first id.
     start: u64,
-    steps: Option<Vec<Step>>,
 }
 
 impl Selector {
@@ -37,7 +36,7 @@ impl Selector {
     pub fn new(truth: Truth) -> Self {
         let (before, start) =
             recorder::with_current(|recorder| (recorder.last(), recorder.start)).unwrap_or_default();
-        Selector { truth, form: truth.form, before, start, steps: None }
+        Selector { truth, form: truth.form, before, start }
     }
 
     pub fn either(&mut self, [a, b]: [Truth; 2]) -> Truth {
@@ -57,12 +56,12 @@ impl Selector {
     }
 
     /// If the arms are the two sides of the comparison.
-    fn extremum(&mut self, mut arms: [Var; 2]) -> Option<Var> {
+    fn extremum(&self, mut arms: [Var; 2]) -> Option<Var> {
         let Form::Compared(op @ (Op::Lt | Op::Le), [less, greater]) = self.form else { return None };
         if self.truth.negated {
             arms.reverse();
         }
-        let mut are = |sides: [Var; 2]| {
+        let are = |sides: [Var; 2]| {
             sides.iter().all(|side| !side.current().is_constant()) && self.are_same(sides, arms)
         };
         if are([less, greater]) {
@@ -75,7 +74,7 @@ impl Selector {
     }
 
     /// If one of the `arms` is taken just where its number is strictly beyond the other's: which, and whether below.
-    pub fn improves(&mut self, arms: [Var; 2]) -> Option<(usize, bool)> {
+    pub fn improves(&self, arms: [Var; 2]) -> Option<(usize, bool)> {
         let Form::Compared(Op::Lt, sides) = self.form else { return None };
         let arm = usize::from(self.truth.negated);
         let falls = [true, false].into_iter().find(|&falls| {
@@ -85,13 +84,13 @@ impl Selector {
         Some((arm, falls?))
     }
 
-    fn are_same(&mut self, a: [Var; 2], b: [Var; 2]) -> bool {
+    fn are_same(&self, a: [Var; 2], b: [Var; 2]) -> bool {
         (0..2).all(|k| a[k].unguarded().to_bits() == b[k].unguarded().to_bits())
             && (0..2).all(|k| self.is_same(a[k].id(), b[k].id(), &mut { PATIENCE }))
     }
 
     /// Whether two values were computed alike, as in `if a + b > top { top = a + b }`.
-    fn is_same(&mut self, a: u64, b: u64, patience: &mut u32) -> bool {
+    fn is_same(&self, a: u64, b: u64, patience: &mut u32) -> bool {
         if a == b || *patience == 0 {
             return a == b;
         }
@@ -107,6 +106,7 @@ impl Selector {
 
     /// If each arm is `old` with some more terms.
     fn total(&mut self, arms: [Var; 2], old: Var) -> Option<Var> {
+        (old.id() <= self.before).then_some(())?;
         let mut links: [SmallVec<[Link; 4]>; 2] = Default::default();
         for (arm, links) in arms.iter().zip(&mut links) {
             (!old.current().is_constant() && self.find_links(old.id(), arm.id(), links, &mut { PATIENCE }))
@@ -135,13 +135,7 @@ impl Selector {
     }
 
     /// Lists, first to last, the links by which an arm got from one id to another.
-    fn find_links(
-        &mut self,
-        from: u64,
-        to: u64,
-        links: &mut SmallVec<[Link; 4]>,
-        patience: &mut u32,
-    ) -> bool {
+    fn find_links(&self, from: u64, to: u64, links: &mut SmallVec<[Link; 4]>, patience: &mut u32) -> bool {
         if from == to || to <= self.before || *patience == 0 {
             return from == to;
         }
@@ -163,19 +157,10 @@ impl Selector {
     }
 
     /// The operation that gave the `Var` id, if it is recent.
-    fn step(&mut self, id: u64) -> Option<Step> {
-        let lowest = (self.before - self.start).saturating_sub(STEPS_BEFORE);
-        let local = id.checked_sub(self.start).filter(|&local| local > lowest)?;
-        let steps = self.steps.get_or_insert_with(|| {
-            let mut steps = Vec::with_capacity(2 * STEPS_BEFORE as usize);
-            recorder::with_current(|recorder| {
-                recorder.look_back(|step| {
-                    steps.push(step);
-                    step.id > lowest && steps.len() < MOST_STEPS
-                })
-            });
-            steps
-        });
-        steps.binary_search_by(|step| local.cmp(&step.id)).ok().map(|index| steps[index])
+    fn step(&self, id: u64) -> Option<Step> {
+        (id > self.start && id + STEPS_BEFORE > self.before).then_some(())?;
+        recorder::with_current(|recorder| {
+            (recorder.last().checked_sub(id)? < MOST_STEPS).then(|| recorder.look_back(id - self.start))?
+        })?
     }
 }

@@ -22,6 +22,12 @@ pub(crate) trait Number: Copy {
     fn constant(value: f64) -> Self;
     /// Unary ops ignore `b`.
     fn apply(op: Op, a: Self, b: Self) -> Self;
+
+    /// `a` to the power of `b - 1`. Only compiled code may use `power`, which is `a` to that of `b`.
+    #[inline(always)]
+    fn lower_power([a, b, _power]: [Self; 3]) -> Self {
+        Self::apply(Op::Pow, a, Self::apply(Op::Sub, b, Self::constant(1.0)))
+    }
 }
 
 impl Number for f64 {

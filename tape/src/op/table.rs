@@ -86,7 +86,8 @@ operations! { |a, b, c, r|
     // The halves of a selection, as derivatives and version 1 files have them. Adding -0.0 changes no number.
     When "when" r"[#1 > 0] \cdot #2" = if a > 0.0 { b } else { -0.0 }; [NONE] 0.0, [A] first_if(a);
     Unless "unless" r"[#1 \not> 0] \cdot #2" = if a > 0.0 { -0.0 } else { b }; [NONE] 0.0, [A] second_if(a);
-    Pow "pow" "{#1}^{#2}" = a.powf(b); [A | B] b.with(Chain, a.with(Pow, b - 1.0)), [A | R] r.with(Chain, a.of(Ln));
+    Pow "pow" "{#1}^{#2}" = a.powf(b); [A | B] b.with(Chain, Term(N::lower_power([a.0, b.0, r.0]))),
+        [A | R] r.with(Chain, a.of(Ln));
     Powi "powi" "{#1}^{#2}" = if b < f64::from(i32::MIN) { a.powf(b) } else { a.powi(b as i32) };
         [A | B] b.with(Chain, a.with(Powi, b - 1.0)), [NONE] 0.0;
     Hypot "hypot" r"\mathrm{hypot}(#1, #2)" = a.hypot(b);

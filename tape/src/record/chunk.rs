@@ -199,6 +199,22 @@ impl<'a> Records<'a> {
         self.0 = Chunk { codes: &codes[done..], data, first_id, ..self.0 };
     }
 
+    /// Goes back to the record with this id, and gives it if it is an operation.
+    pub(crate) fn step_back_at(mut self, id: u64) -> Option<Step> {
+        while self.0.end_id > id + 1 {
+            let later = self.0.codes.iter().rev().take((self.0.end_id - id - 1) as usize);
+            let sizes = later.map_while(|&code| Layout::of(code)).map(|layout| usize::from(layout.size));
+            match sizes.fold((0, 0), |(steps, bytes), size| (steps + 1, bytes + size)) {
+                (0, _) => _ = self.frame_back()?,
+                (steps, bytes) => self.skip_back(steps, bytes),
+            }
+        }
+        match self.next_back()? {
+            Record::Step(step) if step.id == id => Some(step),
+            _ => None,
+        }
+    }
+
     /// Takes the first record if it is a frame.
     #[inline]
     pub fn frame(&mut self) -> Option<Frame<'a>> {

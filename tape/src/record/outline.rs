@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::frame::{FrameKind, HEADER_BYTES, RUN_BYTES};
 use super::tape::Tape;
-use super::{Chunk, Operand, Record};
+use super::{Chunk, Frame, Operand, Record, Run, Step};
 use crate::op::Op;
 
 /// Tapes with one digest are the same computation, but for the other two fields.
@@ -22,10 +22,21 @@ fn is_structural(op: Op) -> bool {
 }
 
 /// Gives `visit` each record, and where its data starts in the chunk's.
+#[inline(always)]
 fn walk<'a>(chunk: Chunk<'a>, mut visit: impl FnMut(Record<'a>, usize)) {
     let mut records = chunk.records();
-    while let Some(record) = records.next() {
-        visit(record, records.rest().data.len());
+    while !records.is_empty() {
+        let mut start = records.rest().data.len();
+        records.steps(
+            #[inline(always)]
+            |step| {
+                start -= usize::from(step.layout.size);
+                visit(Record::Step(step), start);
+            },
+        );
+        if let Some(frame) = records.frame() {
+            visit(Record::Frame(frame), records.rest().data.len());
+        }
     }
 }
 
@@ -67,6 +78,31 @@ impl Digest {
         self.buffer.clear();
     }
 
+    #[inline(always)]
+    fn step(&mut self, step: Step) {
+        let [a, b, c] = [self.name(step.ids[0]), self.name(step.ids[1]), self.name(step.ids[2])];
+        self.push(a << 32 | b);
+        self.push(c << 32 | step.op() as u64);
+        if is_structural(step.op()) {
+            self.push(step.constant().to_bits());
+        }
+    }
+
+    fn frame(&mut self, frame: Frame<'_>) {
+        self.push(u64::from(frame.tag) << 32 | u64::from(frame.kind.code()));
+        self.push(frame.results);
+        for operand in frame.runs().flat_map(Run::operands) {
+            let name = if let Operand::Active(id) = operand { self.name(id) } else { 0 };
+            self.push(name);
+        }
+        // Equal constants share a run, and so a place among the constants.
+        frame
+            .runs()
+            .filter(|run| matches!(run.first, Operand::Constant(_)))
+            .for_each(|run| self.push(run.len.into()));
+        self.push(u64::MAX);
+    }
+
     /// The inputs have the first ids.
     #[inline(always)]
     fn name(&mut self, id: u64) -> u64 {
@@ -88,37 +124,22 @@ impl Tape {
         let mut digest = Digest { hasher: Xxh3::new(), buffer: Vec::new(), ranks, inputs: Vec::new() };
         let (mut found, mut payloads) = (Vec::new(), vec![Vec::new(); self.externals.len()]);
         for chunk in self.resident_chunks() {
-            walk(chunk, |record, _| {
-                constants(&record, |value, _| found.push(value));
-                match record {
-                    Record::Step(step) => {
-                        let [a, b, c] = step.ids.map(|id| digest.name(id));
-                        digest.push(a << 32 | b);
-                        digest.push(c << 32 | step.op() as u64);
-                        if is_structural(step.op()) {
-                            digest.push(step.constant().to_bits());
-                        }
-                    }
-                    Record::Frame(frame) => {
-                        digest.push(u64::from(frame.tag) << 32 | u64::from(frame.kind.code()));
-                        digest.push(frame.results);
-                        for run in frame.runs() {
-                            match run.first {
-                                Operand::Constant(_) => digest.push(u64::from(run.len) << 32),
-                                Operand::Active(_) => run.operands().for_each(|operand| {
-                                    let Operand::Active(id) = operand else { return };
-                                    let name = digest.name(id);
-                                    digest.push(name);
-                                }),
+            walk(
+                chunk,
+                #[inline(always)]
+                |record, _| {
+                    constants(&record, |value, _| found.push(value));
+                    match record {
+                        Record::Step(step) => digest.step(step),
+                        Record::Frame(frame) => {
+                            digest.frame(frame);
+                            if frame.kind == FrameKind::External {
+                                payloads[frame.tag as usize].push(frame.payload);
                             }
                         }
-                        digest.push(u64::MAX);
-                        if frame.kind == FrameKind::External {
-                            payloads[frame.tag as usize].push(frame.payload);
-                        }
                     }
-                }
-            });
+                },
+            );
         }
         digest.flush();
         for (external, payloads) in self.externals.iter().zip(&payloads) {

@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::Record;
 use super::buffer::{self, Buffer};
 use super::code::{Layout, MAX_STEP_BYTES, Operand, Source, Step, encode, takes_previous};
 use super::cursor::{REACH, Writer};
@@ -155,16 +154,16 @@ impl Recorder {
         self.writer.last()
     }
 
-    /// Visits operations from the latest back, until `visit` declines one or they are no longer at hand.
-    pub fn look_back(&self, mut visit: impl FnMut(Step) -> bool) {
+    /// The operation with this id within the tape, if it is at hand. This takes as long as it lies far back.
+    pub fn look_back(&self, id: u64) -> Option<Step> {
+        let mut found = None;
         self.writer.inspect(|open| {
             let tape = self.tape.borrow();
-            let chunks = std::iter::once(open).chain(tape.resident_chunks().rev());
-            chunks.flat_map(|chunk| chunk.records().rev()).all(|record| match record {
-                Record::Step(step) => visit(step),
-                Record::Frame(_) => true,
-            });
+            let mut chunks = std::iter::once(open).chain(tape.resident_chunks().rev());
+            found =
+                chunks.find(|chunk| chunk.first_id <= id).and_then(|chunk| chunk.records().step_back_at(id));
         });
+        found
     }
 
     /// The `Var` id of this value, or of a copy, that an offset reaches from the next few chunks' floors.

@@ -102,6 +102,9 @@ impl Code {
                     _ => None,
                 };
                 emitter.compute(node, op, operands, fused[node], column);
+            } else if let (1.., Expression::LowerPower(operands)) = (uses[node], graph.get(node)) {
+                let (operands, to) = emitter.connect(operands, node, None);
+                emitter.instructions.push(Instruction::lower_power(to, operands));
             }
             while let Some((subject, goal)) = goals.next_if(|goal| ready_at(goal) == Some(node)) {
                 emitter.reach(subject, goal);

@@ -13,6 +13,8 @@ pub(super) enum Expression {
     Leaf(Place),
     /// The first operand fills the places beyond the arity. A unary operation reads it twice.
     Apply(Op, [usize; 3]),
+    /// See [`Number::lower_power`].
+    LowerPower([usize; 3]),
 }
 
 /// Operands come before their users.
@@ -33,11 +35,13 @@ impl Graph {
         let mut uses = vec![0; self.len()];
         goals.for_each(|node| uses[node] += 1);
         for node in (0..self.len()).rev() {
-            if let (1.., Expression::Apply(op, operands)) = (uses[node], self.get(node))
-                && !known(node)
-            {
-                operands[..op.arity().max(2)].iter().for_each(|&operand| uses[operand] += 1);
-            }
+            let operands = match &self.0[node] {
+                _ if uses[node] == 0 || known(node) => continue,
+                Expression::Leaf(_) => continue,
+                Expression::Apply(op, operands) => &operands[..op.arity().max(2)],
+                Expression::LowerPower(operands) => operands,
+            };
+            operands.iter().for_each(|&operand| uses[operand] += 1);
         }
         uses
     }
@@ -107,6 +111,11 @@ impl<'a> Symbol<'a> {
 impl Number for Symbol<'_> {
     fn constant(value: f64) -> Self {
         Symbol::Literal(value)
+    }
+
+    fn lower_power(operands: [Self; 3]) -> Self {
+        let Symbol::Node(graph, _) = operands[2] else { unreachable!("a result is no literal") };
+        Symbol::new(graph, Expression::LowerPower(operands.map(|operand| operand.index(graph))))
     }
 
     fn apply(op: Op, a: Self, b: Self) -> Self {

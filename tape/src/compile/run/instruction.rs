@@ -7,7 +7,7 @@ use super::Memory;
 use super::column::Reader;
 use super::vector::{self, Lanes, WIDTH, map};
 use crate::branch::branch;
-use crate::op::Op;
+use crate::op::{Number, Op};
 
 /// The operations that are a few machine instructions, and not a call for each lane.
 const VECTORISED: [Op; 32] = {
@@ -70,6 +70,7 @@ const APPLY: u8 = 32;
 const LOAD: u8 = 64;
 const SELECT: u8 = 65;
 const LOOK_UP: u8 = 66;
+const LOWER_POWER: u8 = 67;
 const SCATTER: u8 = 80;
 const SCATTER_AT: u8 = 82;
 const CHECK: u8 = 96;
@@ -103,6 +104,10 @@ impl Instruction {
 
     pub fn select(to: u16, operands: [u16; 3]) -> Self {
         Instruction { selector: SELECT, to, operands }
+    }
+
+    pub fn lower_power(to: u16, operands: [u16; 3]) -> Self {
+        Instruction { selector: LOWER_POWER, to, operands }
     }
 
     /// Reads the entries at `position` of the tables that an input's places start.
@@ -164,6 +169,8 @@ impl Instruction {
             );
         } else if selector == LOOK_UP {
             inputs[b].look_up(lanes, memory.values, places[c], places[to], |entry, to| to.set(entry.get()));
+        } else if selector == LOWER_POWER {
+            lower_power(&places[to][..vectors], [places[a], places[b], places[c]], lanes.len());
         } else if selector < CHECK {
             let sign = if selector % 2 == 0 { 1.0 } else { -1.0 };
             if selector < SCATTER_AT {
@@ -188,5 +195,20 @@ fn call_each(op: Op, to: Lanes<'_>, operands: [Lanes<'_>; 2], lanes: usize) {
     for (lane, to) in to.as_flattened()[..lanes].iter().enumerate() {
         let [a, b] = operands.map(|from| vector::lane(from, lane).get());
         to.set(op.value(a, b));
+    }
+}
+
+/// A division spares a second call of `pow`, wherever it loses no digits.
+#[inline(always)]
+fn lower_power(to: Lanes<'_>, operands: [Lanes<'_>; 3], lanes: usize) {
+    for (index, to) in to.iter().enumerate() {
+        let [bases, exponents, powers] = operands.map(|from| &from[index.min(from.len() - 1)]);
+        let mut results: [f64; WIDTH] = std::array::from_fn(|lane| powers[lane].get() / bases[lane].get());
+        for (lane, result) in results.iter_mut().enumerate().take(lanes - index * WIDTH) {
+            if !(result.is_normal() && powers[lane].get().is_normal()) {
+                *result = f64::lower_power([bases[lane].get(), exponents[lane].get(), 0.0]);
+            }
+        }
+        to.iter().zip(results).for_each(|(cell, result)| cell.set(result));
     }
 }

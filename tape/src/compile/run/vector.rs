@@ -40,6 +40,8 @@ pub(super) fn map<const N: usize>(to: Lanes<'_>, operands: [Lanes<'_>; N], f: im
 pub(super) fn combine(to: &[Cell<f64>], from: &[Cell<f64>], f: impl Fn(f64, f64) -> f64) {
     let ((to, to_rest), (from, from_rest)) = (to.as_chunks::<WIDTH>(), from[..to.len()].as_chunks::<WIDTH>());
     for (to, from) in to.iter().zip(from) {
+        // Or the compiler vectorises across turns too, with AVX-512's slow gathers.
+        std::hint::black_box(());
         let results: [f64; WIDTH] = std::array::from_fn(|lane| f(to[lane].get(), from[lane].get()));
         to.iter().zip(results).for_each(|(cell, result)| cell.set(result));
     }
