@@ -4,8 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use ampi::prelude::*;
-use ampi::{Driver, Error, Options, Result};
-use tape::driver::Usage;
+use ampi::{Driver, Error, Explanation, Options, Result};
 
 use crate::case::{Mode, Run};
 use crate::report::{Report, gradient_sums, memory_mb};
@@ -21,6 +20,8 @@ pub struct Settings {
     pub checkpoints: usize,
     /// Whether to compile even where the scalar tape would be faster.
     pub always: bool,
+    /// Whether to print why calls were not replayed.
+    pub explain: bool,
 }
 
 /// Runs a workload on all ranks of `world`. The times are this rank's, but each covers the slowest rank.
@@ -36,6 +37,7 @@ pub fn measure(world: &Comm, run: Run, settings: &Settings, save: Option<&Path>)
         driver: world.driver().options(settings.options.clone()),
         workload,
         repeat: run.repeat,
+        explain: settings.explain,
     };
     let report = match run.mode {
         Mode::Plain => bench.plain(),
@@ -56,6 +58,7 @@ struct Bench<'a> {
     driver: Driver,
     workload: Rc<Workload>,
     repeat: u32,
+    explain: bool,
 }
 
 impl Bench<'_> {
@@ -97,10 +100,14 @@ impl Bench<'_> {
         let function = self.driver.clone().compile(|x| self.objective(x));
         let mut function = if always { function.always() } else { function };
         let (report, gradient) = self.repeated(|x| function.gradient(x))?;
-        self.with_usage(report, function.usage(), gradient)
+        self.with_usage(report, &function.explain(), gradient)
     }
 
-    fn with_usage(&self, report: Report, usage: Usage, gradient: Vec<f64>) -> Result<Report> {
+    fn with_usage(&self, report: Report, own: &Explanation, gradient: Vec<f64>) -> Result<Report> {
+        let (explanation, usage) = (self.world.explain(own)?, own.usage);
+        if self.explain && self.world.rank() == 0 {
+            eprintln!("{explanation}");
+        }
         let compile_ms = Some(usage.compile_time.as_secs_f64() * 1e3);
         let [ops, recordings, replays] = [usage.ops, usage.recordings, usage.replays].map(Some);
         self.with_gradient(Report { ops, recordings, replays, compile_ms, ..report }, gradient)
@@ -108,7 +115,7 @@ impl Bench<'_> {
 
     fn steps(&self, marcher: &Marcher) -> Result<Report> {
         let (report, gradient) = self.repeated(|x| self.driver.gradient(x, |x| marcher.objective(x)))?;
-        self.with_usage(report, marcher.usage(), gradient)
+        self.with_usage(report, &marcher.explain(), gradient)
     }
 
     fn with_gradient(&self, mut report: Report, gradient: Vec<f64>) -> Result<Report> {

@@ -3,8 +3,7 @@
 use std::rc::Rc;
 
 use ampi::prelude::*;
-use ampi::{Error, Moment, Result, State, TimeLoop, TimeStep};
-use tape::driver::Usage;
+use ampi::{Error, Explanation, Moment, Result, State, TimeLoop, TimeStep};
 
 use crate::measure::Settings;
 use crate::workloads::{Gas, Model, Shock, Stepper, Workload};
@@ -89,10 +88,10 @@ impl Marcher {
     }
 
     /// How the steps were served.
-    pub fn usage(&self) -> Usage {
+    pub fn explain(&self) -> Explanation {
         match &self.time_loop {
-            Loop::Counted(time_loop) => time_loop.usage(),
-            Loop::Shock(_, time_loop) => time_loop.usage(),
+            Loop::Counted(time_loop) => time_loop.explain(),
+            Loop::Shock(_, time_loop) => time_loop.explain(),
         }
     }
 

@@ -30,9 +30,7 @@ fn check(mut command: Command, reference: &Reference, mode: Mode, options: &[&st
     }
     let [report]: [Report; 1] = reports(&mut command).unwrap().try_into().expect("only rank 0 prints");
     reference.check(&report, mode).unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    if !reference.case.name.branches() {
-        assert_eq!(report.replays > Some(0), compiles, "{command:?}: {report:?}");
-    }
+    assert_eq!(report.replays > Some(0), compiles, "{command:?}: {report:?}");
     report
 }
 
@@ -72,6 +70,22 @@ fn time_loops_and_spilled_tapes_give_the_reference_values() {
     }
 }
 
+/// With the drivers' defaults, and 20 gradients.
+fn check_most_steps_are_replayed(command: fn() -> Command) {
+    for reference in MEDIUM.iter().filter(|reference| reference.case.name.branches()) {
+        let mut command = command();
+        command.args(reference.case.args()).args(["--mode", "steps", "--repeat", "19"]);
+        let report = reports(&mut command).unwrap().remove(0);
+        reference.check(&report, Mode::Steps).unwrap();
+        assert!(report.replays.unwrap() >= 9 * report.recordings.unwrap(), "{command:?}: {report:?}");
+    }
+}
+
+#[test]
+fn steps_whose_branches_flip_are_replayed() {
+    check_most_steps_are_replayed(|| on_threads(2));
+}
+
 #[test]
 fn recordings_and_replays_count_calls_or_steps() {
     let (reference, evaluations) = (&MEDIUM[0], 3);
@@ -109,8 +123,11 @@ tests::cases! {
         }
         let objective = |x: &[ampi::Var]| workload.objective(world, x);
         let mut compiled = world.compile(objective).always();
-        compiled.gradient(&workload.inputs)?;
-        let settings = Settings { options: Options::default(), checkpoints: 1 << 20, always: true };
+        for left in [1, 0] {
+            compiled.gradient(&moved(&workload.inputs, &workload.places, left))?;
+        }
+        assert_eq!(compiled.usage().replays, 1);
+        let settings = Settings { options: Options::default(), checkpoints: 1 << 20, always: true, explain: false };
         let marcher = Marcher::new(world, &workload, &settings);
         for error in [
             workload.objective(world, &faulty).unwrap_err(),
@@ -139,11 +156,12 @@ fn replay_follows_new_inputs() {
         let job = Threads::new(3).synchronous(true).run(|world| {
             let workload = Workload::new(world, reference.case);
             let mut function = world.compile(|x| workload.objective(world, x)).always();
-            function.gradient(&workload.inputs.iter().map(|x| x * 1.1 + 0.01).collect::<Vec<_>>())?;
+            // A larger move would change how many steps shock takes.
+            let far = workload.inputs.iter().map(|x| x * 1.1 + 0.01).collect();
+            let near = moved(&workload.inputs, &workload.places, 1);
+            function.gradient(if reference.case.name == Name::Shock { &near } else { &far })?;
             let (value, gradient) = function.gradient(&workload.inputs)?;
-            if !reference.case.name.branches() {
-                assert_eq!(function.usage().recordings, 1);
-            }
+            assert_eq!((function.usage().recordings, function.usage().replays), (1, 1));
             let mut report = Report { value, ..Report::default() };
             let sums = gradient_sums(workload.places.iter().copied().zip(gradient));
             report.set_gradient(world.allreduce_one(sums, ampi::Sum)?);
@@ -229,6 +247,11 @@ mod mpi {
         for reference in marching(&MEDIUM) {
             check(mpirun(2, TIME_LIMIT_S, WORKLOAD), reference, Mode::Steps, &[]);
         }
+    }
+
+    #[test]
+    fn two_ranks_replay_steps_whose_branches_flip() {
+        check_most_steps_are_replayed(|| mpirun(2, TIME_LIMIT_S, WORKLOAD));
     }
 
     #[test]

@@ -21,6 +21,9 @@ struct Arguments {
     /// Compile even where the scalar tape would be faster, as at the smallest sizes
     #[arg(long)]
     always: bool,
+    /// Say on standard error why calls or steps were recorded and not replayed
+    #[arg(long)]
+    explain: bool,
     /// Threads to run on, when not under mpirun
     #[arg(long, value_name = "R", default_value_t = 1)]
     ranks: usize,
@@ -39,14 +42,15 @@ struct Arguments {
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { run, pure: _, always, ranks, chunk, checkpoints, spill, save } = Arguments::parse();
+    let Arguments { run, pure: _, always, explain, ranks, chunk, checkpoints, spill, save } =
+        Arguments::parse();
     if let Err(complaint) = run.case.check() {
         Arguments::command().error(ErrorKind::ValueValidation, complaint).exit();
     }
     let options = chunk.into_iter().fold(Options::default(), Options::chunk_bytes);
     let bytes = |mib: usize| mib.saturating_mul(1 << 20);
     let options = spill.map(bytes).into_iter().fold(options, Options::memory_limit);
-    let settings = Settings { options, checkpoints: bytes(checkpoints), always };
+    let settings = Settings { options, checkpoints: bytes(checkpoints), always, explain };
     let (rank, report) = ampi::run_with(Threads::new(ranks), |world| {
         Ok((world.rank(), measure(world, run, &settings, save.as_deref())?))
     })?;

@@ -3,6 +3,8 @@
 //! In `if v < least { least = v; found = true }` each turn's comparison needs the turn before. But `found` is
 //! just `least < first`, where `first` is what `least` started as. So a flag is *tied* to such a number if it can be.
 
+use std::cell::RefCell;
+
 use super::select::Selector;
 use super::truth::{Form, Truth};
 use super::words::{Merge, Visitor, Word};
@@ -28,6 +30,11 @@ struct Tie {
 pub(super) struct Merged {
     pub arms: [Var; 2],
     pub merged: Var,
+}
+
+thread_local! {
+    /// The flags that the words of the trials under way stand for.
+    static SHELF: RefCell<Vec<Flag>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Tie {
@@ -64,6 +71,22 @@ impl Flag {
         self.truth.fixed().map_or_else(|| record(self.truth), |holds| Var::constant(f64::from(holds)))
     }
 
+    pub(super) fn shelve(self) -> Word {
+        SHELF.with_borrow_mut(|shelf| {
+            shelf.push(self);
+            Word::Flag(shelf.len() - 1)
+        })
+    }
+
+    pub(super) fn shelved(index: usize) -> Self {
+        SHELF.with_borrow(|shelf| shelf[index])
+    }
+
+    /// Called when no trial is under way.
+    pub(super) fn clear_shelf() {
+        SHELF.with_borrow_mut(Vec::clear);
+    }
+
     /// Merges the flags of two arms, given the `numbers` that those arms assign to.
     pub(super) fn merge(arms: [Flag; 2], numbers: &[Merged], selector: &mut Selector) -> Flag {
         let tied = numbers.iter().find_map(|number| {
@@ -90,10 +113,10 @@ impl Flag {
 
 impl Merge for Flag {
     fn show(&mut self, visitor: &mut Visitor<'_>) {
-        let mut word = Word::Flag(*self);
+        let mut word = self.shelve();
         visitor(std::ptr::from_mut(self).addr(), &mut word);
         if let Word::Flag(changed) = word {
-            *self = changed;
+            *self = Flag::shelved(changed);
         }
     }
 }

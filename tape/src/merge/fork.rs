@@ -13,8 +13,10 @@ use super::gate::Hint;
 use super::path;
 use super::select::Selector;
 use super::truth::Truth;
-use super::words::{Show, Value, Visitor, Word};
+use super::words::{Show, Value, Visitor, Word, Words};
 use crate::record::guards::{Source, Steering, Tally};
+use crate::record::recorder;
+use crate::record::recording::Merging;
 use crate::scalar::guard::at_place;
 use crate::trial::{self, Obstacle};
 
@@ -63,11 +65,7 @@ impl<V> Exit<V> {
 
     /// The value of code that always yields.
     pub fn value(self) -> V {
-        self.value.expect("every arm yields").into_inner()
-    }
-
-    fn words(&self) -> Option<&[Word]> {
-        self.value.as_ref().map(|value| &value.words[..])
+        self.value.expect("every arm yields").value
     }
 }
 
@@ -99,14 +97,18 @@ impl Truth {
     /// Merges an `if` of the running program, or leaves everything as it was.
     #[track_caller]
     pub fn region<V>(self, _: Hint<V>, body: Body<'_, V>) -> Option<Exit<V>> {
-        let (source, first) = (Location::caller(), WRITES.with_borrow(Vec::len));
-        if trial::depth() == 0 && is_given_up(source) {
+        let (mut fork, is_outermost) = (Fork::new(self, Location::caller(), 0), trial::depth() == 0);
+        if is_outermost && fork.is_given_up {
+            fork.stop_if_hopeless();
             return None;
         }
-        let outcome = both(self, source, 0, body);
-        WRITES.with_borrow_mut(|writes| writes.truncate(first));
+        let outcome = fork.run(body);
+        WRITES.with_borrow_mut(|writes| writes.truncate(fork.first));
+        if is_outermost {
+            Flag::clear_shelf();
+        }
         match outcome {
-            Err(obstacle) if trial::depth() > 0 => obstacle.raise(),
+            Err(obstacle) if !is_outermost => obstacle.raise(),
             outcome => outcome.ok(),
         }
     }
@@ -116,36 +118,14 @@ impl Truth {
     pub fn fork<V>(self, level: usize, _: Hint<V>, body: Body<'_, V>) -> Exit<V> {
         match self.fixed() {
             Some(holds) => body(if holds { Turn::Then } else { Turn::Else }),
-            None => both(self, Location::caller(), level, body).unwrap_or_else(|obstacle| obstacle.raise()),
+            None => Fork::new(self, Location::caller(), level)
+                .run(body)
+                .unwrap_or_else(|obstacle| obstacle.raise()),
         }
     }
 }
 
-/// The part of the work that depends on the type of the value.
-fn both<V>(truth: Truth, source: Source, level: usize, body: Body<'_, V>) -> Result<Exit<V>, Obstacle> {
-    let mut fork = Fork::new(truth, source, level);
-    let mut exits = [Exit::NONE, Exit::NONE];
-    fork.try_arms(&mut |turn| match turn {
-        Turn::Then => exits[0] = body(turn),
-        Turn::Else => exits[1] = body(turn),
-        Turn::Visit(..) => drop(body(turn)),
-    })?;
-    let kept = fork.kept;
-    let merged =
-        fork.merge(exits.each_ref().map(|exit| (exit.yielded, exit.words())), &mut |turn| drop(body(turn)));
-    let [then, otherwise] = exits;
-    let (taken, other) = if kept == 0 { (then, otherwise) } else { (otherwise, then) };
-    Ok(match merged {
-        None => taken,
-        Some((yielded, None)) => Exit { yielded, value: taken.value.or(other.value) },
-        Some((yielded, Some(words))) => {
-            Exit { yielded, value: taken.value.map(|value| Value { words, ..value }) }
-        }
-    })
-}
-
 type Erased<'a> = &'a mut dyn FnMut(Turn<'_, '_>);
-type Words = SmallVec<[Word; 4]>;
 
 struct Fork {
     truth: Truth,
@@ -160,17 +140,14 @@ struct Fork {
     kept: usize,
     /// Why the other was given up.
     obstacle: Option<Obstacle>,
+    /// What the tally of its place says.
+    is_given_up: bool,
+    was_merged: bool,
 }
 
 struct Change {
     old: Word,
     arms: [Option<Word>; 2],
-}
-
-fn is_given_up(source: Source) -> bool {
-    let mut count = 0;
-    at_place(source, Steering::Condition, |tally| count = tally.given_up);
-    count >= MOST_GIVEN_UP
 }
 
 fn give_up(tally: &mut Tally, obstacle: Obstacle) {
@@ -189,6 +166,10 @@ fn can_merge(a: &[Word], b: &[Word]) -> bool {
 impl Fork {
     fn new(truth: Truth, source: Source, level: usize) -> Self {
         let (first, selector) = (WRITES.with_borrow(Vec::len), Selector::new(truth));
+        let (mut is_given_up, mut was_merged) = (false, false);
+        at_place(source, Steering::Condition, |tally| {
+            (is_given_up, was_merged) = (tally.given_up >= MOST_GIVEN_UP, tally.was_merged);
+        });
         Fork {
             truth,
             source,
@@ -198,7 +179,47 @@ impl Fork {
             changes: IndexMap::default(),
             kept: usize::from(!truth.holds),
             obstacle: None,
+            is_given_up,
+            was_merged,
         }
+    }
+
+    /// A guard that goes both ways will probably keep the recording from being compiled. Merging is slow, so
+    /// one that merges only on the chance of that stops here.
+    fn stop_if_hopeless(&self) {
+        let mut is_hopeless = false;
+        at_place(self.source, Steering::Condition, |tally| {
+            is_hopeless = !(tally.was_merged || tally.is_empty() || tally.is_uniform());
+        });
+        recorder::with_current(|recorder| {
+            if is_hopeless && recorder.merging.get() == Merging::Tentative {
+                recorder.merging.set(Merging::Off);
+            }
+        });
+    }
+
+    /// The part of the work that depends on the type of the value.
+    fn run<V>(&mut self, body: Body<'_, V>) -> Result<Exit<V>, Obstacle> {
+        let mut exits = [Exit::NONE, Exit::NONE];
+        self.try_arms(&mut |turn| match turn {
+            Turn::Then => exits[0] = body(turn),
+            Turn::Else => exits[1] = body(turn),
+            Turn::Visit(..) => drop(body(turn)),
+        })?;
+        let (mut words, mut others) = (Words::new(), Words::new());
+        if let [Some(then), Some(otherwise)] = exits.each_mut().map(|exit| &mut exit.value) {
+            then.read(&mut words);
+            otherwise.read(&mut others);
+        }
+        let yielded = self
+            .merge([exits[0].yielded, exits[1].yielded], (&mut words, &others), &mut |turn| drop(body(turn)));
+        exits.swap(0, self.kept);
+        let [mut kept, other] = exits;
+        if let Some(yielded) = yielded {
+            kept.value.iter_mut().filter(|_| !words.is_empty()).for_each(|value| value.write(&words));
+            kept = Exit { yielded, value: kept.value.or(other.value) };
+        }
+        Ok(kept)
     }
 
     /// Runs each arm, and takes back its assignments. Fails if the program's own arm does, or both.
@@ -209,7 +230,7 @@ impl Fork {
                 continue;
             }
             let (start, mut turn) = (WRITES.with_borrow(Vec::len), Some(turn));
-            let outcome = if !own.holds && is_given_up(self.source) {
+            let outcome = if !own.holds && self.is_given_up {
                 Err(Obstacle { why: "was given up before", at: None })
             } else {
                 path::within(own, &mut || turn.take().map_or((), &mut *body))
@@ -257,17 +278,18 @@ impl Fork {
         self.changes = changes;
     }
 
-    /// Assigns the merged words, and merges the arms' exits. If they cannot be merged, the condition becomes a
-    /// guard, and the kept arm stands alone.
+    /// Assigns the merged words, merges the second arm's value into the first's, and gives whether it has yielded.
+    /// If they cannot be merged, the condition becomes a guard, and the kept arm stands alone.
     fn merge(
-        mut self,
-        exits: [(Truth, Option<&[Word]>); 2],
+        &mut self,
+        yielded: [Truth; 2],
+        (values, others): (&mut [Word], &[Word]),
         body: Erased<'_>,
-    ) -> Option<(Truth, Option<Words>)> {
-        let (taken, values) = (self.kept, exits[0].1.zip(exits[1].1));
+    ) -> Option<Truth> {
+        let taken = self.kept;
         let sides = |change: &Change| change.arms.map(|word| word.unwrap_or(change.old));
-        let agrees = self.changes.values().map(sides).all(|[a, b]| can_merge(&[a], &[b]))
-            && values.is_none_or(|(a, b)| can_merge(a, b));
+        let agrees =
+            self.changes.values().map(sides).all(|[a, b]| can_merge(&[a], &[b])) && can_merge(values, others);
         let why =
             "sets an integer, a `bool` or an `f64` otherwise than the other arm, where only a `T` can differ";
         let obstacle = self.obstacle.or((!agrees).then_some(Obstacle { why, at: None }));
@@ -283,7 +305,7 @@ impl Fork {
                 Word::Number(merged)
             }
             [Word::Flag(a), Word::Flag(b)] if is_merged => {
-                Word::Flag(Flag::merge([a, b], &numbers, &mut self.selector))
+                Flag::merge([a, b].map(Flag::shelved), &numbers, &mut self.selector).shelve()
             }
             _ => words[taken],
         };
@@ -294,7 +316,7 @@ impl Fork {
                 change.old = pick(sides(change), Some(change.old));
             }
         }
-        let words = values.map(|(a, b)| a.iter().zip(b).map(|(&a, &b)| pick([a, b], None)).collect());
+        values.iter_mut().zip(others).for_each(|(value, &other)| *value = pick([*value, other], None));
         self.revisit(self.first..WRITES.with_borrow(Vec::len), body, |address, word, _| {
             *word = self.changes[&address].old
         });
@@ -303,9 +325,9 @@ impl Fork {
                 give_up(tally, obstacle);
                 self.truth.count_in(tally);
             });
-        } else if is_merged {
+        } else if is_merged && !self.was_merged {
             at_place(self.source, Steering::Condition, |tally| tally.was_merged = true);
         }
-        is_merged.then(|| (self.selector.either([exits[0].0, exits[1].0]), words))
+        is_merged.then(|| self.selector.either(yielded))
     }
 }

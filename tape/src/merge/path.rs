@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::panic::Location;
 
 use super::truth::{Arms, Form, Truth};
+use crate::Var;
 use crate::record::guards::{Source, Steering, Tally};
 use crate::scalar::guard::at_place;
 use crate::trial::{self, Obstacle};
@@ -72,12 +73,36 @@ pub(crate) fn require(
     truth.record().guard(source, steering, note);
 }
 
+impl Arms {
+    #[inline(always)]
+    fn note_in(&self, tally: &mut Tally) {
+        if let Some(why) = self.obstacle {
+            tally.obstacle.get_or_insert(Obstacle { why, at: None });
+        }
+    }
+}
+
 impl Truth {
     /// Guards the outcome of an `if` that is not merged, and returns it.
     #[inline(always)]
     #[track_caller]
-    pub fn decide(self, arms: &'static Arms) -> bool {
-        if matches!(self.form, Form::Plain) { self.holds } else { self.guard(Location::caller(), arms) }
+    pub fn decide(mut self, arms: &'static Arms) -> bool {
+        /// The usual case, which is as quick as a comparison without the attribute.
+        #[inline(never)]
+        fn outside_trials(truth: Var, holds: bool, source: Source, arms: &Arms) {
+            truth.guard(source, Steering::Condition, |tally| {
+                arms.note_in(tally);
+                tally.count(holds.into());
+            });
+        }
+        match self.form {
+            Form::Plain => {}
+            Form::Compared(..) if trial::depth() == 0 => {
+                outside_trials(self.record(), self.holds, Location::caller(), arms)
+            }
+            _ => return self.guard(Location::caller(), arms),
+        }
+        self.holds
     }
 
     #[inline(never)]
@@ -94,7 +119,7 @@ impl Truth {
             }
         }
         let note = |tally: &mut Tally| {
-            tally.obstacle = tally.obstacle.or(obstacle);
+            arms.note_in(tally);
             self.count_in(tally);
         };
         match self.form {

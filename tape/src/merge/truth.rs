@@ -106,11 +106,7 @@ impl Truth {
     /// Whether a replay may change it, and the current recording merges branches.
     #[inline(always)]
     pub fn is_open(self) -> bool {
-        #[inline(never)]
-        fn is_merging() -> bool {
-            recorder::with_current(|recorder| recorder.options.merges && !recorder.is_paused()) == Some(true)
-        }
-        cfg!(panic = "unwind") && self.fixed().is_none() && is_merging()
+        cfg!(panic = "unwind") && self.fixed().is_none() && recorder::is_merging()
     }
 
     /// Its outcome, if no replay changes that.

@@ -2,7 +2,6 @@
 
 use castaway::cast;
 
-use super::flag::Flag;
 use crate::trial::Obstacle;
 use crate::{Real, Var};
 
@@ -10,7 +9,8 @@ use crate::{Real, Var};
 #[derive(Clone, Copy)]
 pub enum Word {
     Number(Var),
-    Flag(Flag),
+    /// A flag, which is large, by where it is shelved.
+    Flag(usize),
     Plain(u64),
 }
 
@@ -137,24 +137,27 @@ impl<V: Merge, E> Merge for Result<V, E> {
     }
 }
 
+pub(super) type Words = smallvec::SmallVec<[Word; 4]>;
+
 /// What an arm yields.
 pub struct Value<V> {
     pub(super) value: V,
-    pub(super) show: Show<V>,
-    pub(super) words: smallvec::SmallVec<[Word; 4]>,
+    show: Show<V>,
 }
 
 impl<V> Value<V> {
+    /// Ends the trial if the value cannot be shown.
     pub(super) fn new(mut value: V, show: Show<V>) -> Self {
-        let mut words = smallvec::SmallVec::new();
-        show(&mut value, &mut |_, word| words.push(*word));
-        Value { value, show, words }
+        show(&mut value, &mut |_, _| {});
+        Value { value, show }
     }
 
-    /// The value.
-    pub(super) fn into_inner(mut self) -> V {
-        let mut words = self.words.iter();
+    pub(super) fn read(&mut self, words: &mut Words) {
+        (self.show)(&mut self.value, &mut |_, word| words.push(*word));
+    }
+
+    pub(super) fn write(&mut self, words: &[Word]) {
+        let mut words = words.iter();
         (self.show)(&mut self.value, &mut |_, word| *word = *words.next().expect("its words were counted"));
-        self.value
     }
 }

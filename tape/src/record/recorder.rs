@@ -11,7 +11,7 @@ use super::cursor::{REACH, Writer};
 use super::frame::{self, FrameKind, Run};
 use super::guards::Guards;
 use super::ids;
-use super::recording::Options;
+use super::recording::{Merging, Options};
 use super::tape::Tape;
 use crate::op::Op;
 
@@ -23,6 +23,7 @@ pub(crate) struct Recorder {
     /// A `Var`'s id minus this is its id within the tape.
     pub start: u64,
     pub options: Options,
+    pub merging: Cell<Merging>,
     paused: Cell<bool>,
     pub tape: RefCell<Tape>,
     pub guards: RefCell<Guards>,
@@ -33,6 +34,18 @@ pub(crate) struct Recorder {
 thread_local! {
     /// The thread's live recordings; the last is current.
     static LIVE: RefCell<Vec<Rc<Recorder>>> = const { RefCell::new(Vec::new()) };
+    /// How many of them started out merging branches.
+    static MERGING: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Whether the current recording merges branches.
+#[inline(always)]
+pub(crate) fn is_merging() -> bool {
+    #[inline(never)]
+    fn ask() -> bool {
+        with_current(|recorder| recorder.merging.get() != Merging::Off && !recorder.is_paused()) == Some(true)
+    }
+    MERGING.get() > 0 && ask()
 }
 
 /// The current recording.
@@ -77,6 +90,7 @@ impl Recorder {
             writer: Writer::new(start),
             start,
             options: options.clone(),
+            merging: Cell::new(options.merging),
             paused: Cell::new(false),
             tape: RefCell::new(Tape::empty()),
             guards: RefCell::default(),
@@ -87,6 +101,7 @@ impl Recorder {
             live.push(recorder.clone());
         });
         recorder.writer.set_current(true);
+        MERGING.set(MERGING.get() + usize::from(options.merging != Merging::Off));
         recorder
     }
 
@@ -96,6 +111,7 @@ impl Recorder {
             let mut live = live.borrow_mut();
             if let Some(position) = live.iter().rposition(|other| Rc::ptr_eq(other, self)) {
                 live.remove(position);
+                MERGING.set(MERGING.get() - usize::from(self.options.merging != Merging::Off));
                 ids::release(self.writer.last());
                 self.writer.set_current(false);
                 live.last().inspect(|outer| outer.writer.set_current(true));
@@ -216,6 +232,7 @@ impl Recorder {
     pub fn take_tape(&self) -> Tape {
         self.switch(Buffer::default());
         let mut tape = self.tape.replace(Tape::empty());
+        tape.is_merged = self.merging.get() != Merging::Off;
         (tape.places, tape.tallies) = self.guards.take().finish();
         tape
     }

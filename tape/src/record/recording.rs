@@ -17,12 +17,27 @@ pub struct Options {
     pub(crate) chunk_bytes: usize,
     pub(crate) memory_limit: usize,
     pub(crate) spill_folder: Option<PathBuf>,
-    pub(crate) merges: bool,
+    pub(crate) merging: Merging,
+}
+
+/// Whether a recording merges the arms of the `if`s that have the attribute.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Merging {
+    #[default]
+    Off,
+    /// Until it meets one that cannot be merged and that goes both ways.
+    Tentative,
+    On,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { chunk_bytes: buffer::LARGE, memory_limit: usize::MAX, spill_folder: None, merges: false }
+        Options {
+            chunk_bytes: buffer::LARGE,
+            memory_limit: usize::MAX,
+            spill_folder: None,
+            merging: Merging::Off,
+        }
     }
 }
 
@@ -55,7 +70,7 @@ impl Options {
     /// Set this for a tape that you [compile](Tape::compile) yourself, or to see which guards remain.
     #[must_use]
     pub fn merge_branches(mut self, merges: bool) -> Self {
-        self.merges = merges;
+        self.merging = if merges { Merging::On } else { Merging::Off };
         self
     }
 }

@@ -43,6 +43,8 @@ pub struct Tape {
     pub(crate) places: Vec<Place>,
     /// How the branches at each place went. A file does not keep these.
     pub(crate) tallies: Vec<Tally>,
+    /// Whether all of it was recorded with branches merged.
+    pub(crate) is_merged: bool,
     pub(crate) inputs: usize,
     pub(crate) values: Vec<f64>,
     /// The seeds of the latest single reverse sweep, which a saved tape keeps.
@@ -69,6 +71,7 @@ impl Tape {
             sections: IndexSet::default(),
             places: Vec::new(),
             tallies: Vec::new(),
+            is_merged: false,
             inputs: 0,
             values: Vec::new(),
             seeds: RefCell::new(None),

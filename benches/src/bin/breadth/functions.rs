@@ -50,6 +50,37 @@ impl Function for Branches {
     }
 }
 
+/// The same branches, merged.
+pub struct MergedBranches;
+
+#[ampi::branches]
+impl Function for MergedBranches {
+    fn evaluate<T: Real>(&self, x: &[T]) -> T {
+        x.iter().map(|&v| if v > 1.0 { v * v * v } else { v * 3.0 - 2.0 }).sum()
+    }
+}
+
+/// The least of some speeds, by an `if` or by `min`.
+pub struct Least {
+    pub by_if: bool,
+}
+
+#[ampi::branches]
+impl Function for Least {
+    fn evaluate<T: Real>(&self, x: &[T]) -> T {
+        let mut least = T::constant(1e20);
+        for pair in x.windows(2) {
+            let speed = (pair[0] * pair[0] + pair[1]).sqrt();
+            if !self.by_if {
+                least = least.min(speed);
+            } else if speed < least {
+                least = speed;
+            }
+        }
+        least
+    }
+}
+
 /// The squared norm of A A x, where A has eight entries a row in random columns.
 pub struct Sparse {
     rows: Vec<[(usize, f64); 8]>,

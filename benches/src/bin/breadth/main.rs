@@ -1,4 +1,4 @@
-//! Times the kinds of code that the four workloads do not cover, and prints Markdown tables.
+//! Times the kinds of code that the workloads do not cover, and prints Markdown tables.
 
 mod functions;
 mod ranks;
@@ -6,10 +6,12 @@ mod serial;
 
 use ampi::Threads;
 use clap::Parser;
-use functions::{Branches, MostlyPassive, Recurrence, Sparse, Tiny, Transcendental, Tridiagonal};
+use functions::{
+    Branches, Least, MergedBranches, MostlyPassive, Recurrence, Sparse, Tiny, Transcendental, Tridiagonal,
+};
 use serial::Table;
 
-/// Times the kinds of code that the four workloads do not cover, with answers checked.
+/// Times the kinds of code that the workloads do not cover, with answers checked.
 #[derive(Parser)]
 struct Options {
     /// Run only the rows whose name contains this, such as `tiny`, `growth` or `ranks`
@@ -30,7 +32,12 @@ fn main() -> anyhow::Result<()> {
         }
         table.row("exp, ln, pow and sin", 5000 * scale, 8, &Transcendental)?;
         table.row("serial recurrence", 100, 8, &Recurrence { length: 10_000 * scale })?;
-        table.row("branches that change", 5000 * scale, 24, &Branches)?;
+        for inputs in [50, 5000].map(|inputs| inputs * scale) {
+            table.restless_row(&format!("branches that change, {inputs} inputs"), inputs, &Branches)?;
+        }
+        table.row("branches, merged", 5000 * scale, 24, &MergedBranches)?;
+        table.row("running minimum by `min`", 5000 * scale, 24, &Least { by_if: false })?;
+        table.row("running minimum by `if`", 5000 * scale, 24, &Least { by_if: true })?;
         table.row("random sparse matrix", 2000 * scale, 8, &Sparse::random(2000 * scale))?;
         table.row("tridiagonal solves", 900 * scale, 8, &Tridiagonal)?;
         table.row("mostly passive", 100, 8, &MostlyPassive { points: 1000 * scale })

@@ -18,6 +18,7 @@ use crate::functions::Function;
 
 /// Calls cycle through this many points, so that no two in a row are alike.
 const POINTS: usize = 4;
+const RESTLESS_CALLS: usize = 20;
 const ROUNDS: usize = 5;
 
 pub struct Table<'a> {
@@ -39,18 +40,36 @@ impl<'a> Table<'a> {
     }
 
     pub fn row(&self, name: &str, inputs: usize, calls: usize, function: &impl Function) -> Result<()> {
+        self.measure(name, [inputs, POINTS, calls], function, false)
+    }
+
+    /// No point comes twice, and each round starts with a driver that has seen none.
+    pub fn restless_row(&self, name: &str, inputs: usize, function: &impl Function) -> Result<()> {
+        self.measure(name, [inputs, RESTLESS_CALLS, RESTLESS_CALLS], function, true)
+    }
+
+    fn measure(
+        &self,
+        name: &str,
+        [inputs, points, calls]: [usize; 3],
+        function: &impl Function,
+        is_restless: bool,
+    ) -> Result<()> {
         if !name.contains(&self.options.filter) {
             return Ok(());
         }
         let mut random = fastrand::Rng::with_seed(0);
-        let points: [Vec<f64>; POINTS] =
-            std::array::from_fn(|_| (0..inputs).map(|_| 0.5 + random.f64()).collect());
+        let points: Vec<Vec<f64>> =
+            (0..points).map(|_| (0..inputs).map(|_| 0.5 + random.f64()).collect()).collect();
         let (world, objective) = (self.world, |x: &[Var]| Ok(function.evaluate(x)));
         let mut compiled = world.compile(objective);
 
         let (_, first_ms) = timed(|| compiled.gradient(&points[0]))?;
         let mut best = [f64::INFINITY; 3];
         for _ in 0..if self.options.quick { 1 } else { ROUNDS } {
+            if is_restless {
+                compiled = world.compile(objective);
+            }
             let times = [
                 average(&points, calls, |x| Ok(function.evaluate(x)))?,
                 average(&points, calls, |x| world.gradient(x, objective))?,
@@ -60,7 +79,8 @@ impl<'a> Table<'a> {
         }
 
         world.driver().check_finite_differences(&points[0], objective)?;
-        for x in &points {
+        let usage = compiled.usage();
+        for x in &points[..POINTS] {
             let (plain, taped, replayed) =
                 (function.evaluate(x), world.gradient(x, objective)?, compiled.gradient(x)?);
             let close = |a: f64, b: f64| (a - b).abs() <= 1e-10 * a.abs().max(1.0);
@@ -83,7 +103,7 @@ impl<'a> Table<'a> {
             ];
             heading(["µs a call"], columns);
         }
-        let ([plain, tape, replay], usage) = (best, compiled.usage());
+        let [plain, tape, replay] = best;
         let figures = [plain, tape, replay, first_ms * 1e3, tape / replay].map(figure);
         let counts = [usage.ops, usage.compilations].map(|count| count.to_string());
         let compiling = usage.compile_time.as_secs_f64() * 1e9 / (usage.ops * usage.compilations) as f64;

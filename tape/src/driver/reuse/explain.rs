@@ -4,9 +4,24 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Usage;
 use super::paths::Steer;
 use crate::record::guards::Steering;
+
+/// How a function that is recorded once and replayed has served its calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// How often the closure was run and recorded.
+    pub recordings: u64,
+    /// How often a recording was compiled.
+    pub compilations: u64,
+    /// How many gradients came from compiled code.
+    pub replays: u64,
+    /// The operations in the latest recording.
+    pub ops: u64,
+    /// The time spent compiling.
+    pub compile_time: std::time::Duration,
+}
 
 /// Why the calls of a function, or the steps of a loop, were not all replayed. Print it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,21 +147,26 @@ pub(super) struct Causes {
 }
 
 impl Causes {
-    pub fn flipped(&mut self, steer: &Steer) {
-        match self.flips.iter_mut().find(|(known, _)| known.is_at(steer)) {
-            Some((known, count)) => {
-                known.tally.obstacle = known.tally.obstacle.or(steer.tally.obstacle);
-                *count += 1;
+    /// Gives the cause to note if there are none.
+    pub fn flipped<'a>(&mut self, steers: impl Iterator<Item = &'a Steer>) -> Option<Cause> {
+        let mut cause = Some(Cause::Elsewhere);
+        for steer in steers {
+            cause = None;
+            match self.flips.iter_mut().find(|(known, _)| known.is_at(steer)) {
+                Some((_, count)) => *count += 1,
+                None => self.flips.push((steer.clone(), 1)),
             }
-            None => self.flips.push((steer.clone(), 1)),
         }
+        cause
     }
 
     /// Only a recording that merges finds what is in the way.
     pub fn learn(&mut self, steers: &[Steer]) {
-        for (known, _) in self.flips.iter_mut().filter(|(known, _)| known.tally.obstacle.is_none()) {
-            known.tally.obstacle =
-                steers.iter().find(|steer| steer.is_at(known)).and_then(|steer| steer.tally.obstacle);
+        for steer in steers.iter().filter(|steer| steer.tally.obstacle.is_some()) {
+            let known = self.flips.iter_mut().find(|(known, _)| known.is_at(steer));
+            known
+                .into_iter()
+                .for_each(|(known, _)| known.tally.obstacle = known.tally.obstacle.or(steer.tally.obstacle));
         }
     }
 

@@ -5,10 +5,12 @@
 
 use rustc_hash::FxHashSet;
 
-use super::Id;
 use crate::Tape;
 use crate::record::Section;
 use crate::record::guards::{Source, Steering, Tally};
+
+/// Names a path or a shape.
+pub(super) type Id = u64;
 
 /// How many are remembered.
 const MOST_PATHS: usize = 32;
@@ -28,23 +30,39 @@ impl Steer {
     }
 
     pub fn is_at(&self, other: &Steer) -> bool {
-        self.tally.source == other.tally.source && self.section == other.section
+        (std::ptr::eq(self.tally.source, other.tally.source) || self.tally.source == other.tally.source)
+            && self.section == other.section
     }
 }
 
 pub(super) struct Path {
     pub id: Id,
-    frame: u64,
+    pub frame: u64,
     steers: Vec<Steer>,
     pub sightings: u64,
     /// Why it cannot be compiled, or would not gain.
     pub refusal: Option<&'static str>,
 }
 
+impl Path {
+    /// Those of a recording's guards that went another way here.
+    pub fn flips<'a>(&self, guards: &[&'a Steer]) -> impl Iterator<Item = &'a Steer> {
+        // Places mostly come in the same order, so each search starts where the last one ended.
+        let mut next = 0;
+        guards.iter().copied().filter(move |steer| {
+            let mut order = (next..self.steers.len()).chain(0..next);
+            order.find(|&index| self.steers[index].is_at(steer)).is_some_and(|index| {
+                next = index;
+                !self.steers[index].tally.is_empty() && !self.steers[index].tally.agrees_with(&steer.tally)
+            })
+        })
+    }
+}
+
 /// The same list on every member, the latest last.
 #[derive(Default)]
 pub(super) struct Paths {
-    list: Vec<Path>,
+    pub list: Vec<Path>,
     latest_id: Id,
     /// The `if`s under the attribute that merging has been found not to free.
     stubborn: FxHashSet<Source>,
@@ -68,27 +86,8 @@ impl Paths {
         self.stubborn.insert(steer.tally.source);
     }
 
-    /// For each known path, the guards of `steers` that went another way; `None` in another frame.
-    pub fn flips<'a>(&self, frame: u64, steers: &'a [Steer]) -> Vec<Option<Vec<&'a Steer>>> {
-        let guards: Vec<_> = steers.iter().filter(|steer| self.is_guard(&steer.tally)).collect();
-        let flips = |path: &Path| {
-            // Places mostly come in the same order, so the search starts where the last one ended.
-            let mut next = 0;
-            let has_flipped = |steer: &&Steer| {
-                let mut order = (next..path.steers.len()).chain(0..next);
-                order.find(|&index| path.steers[index].is_at(steer)).is_some_and(|index| {
-                    next = index;
-                    !path.steers[index].tally.is_empty()
-                        && !path.steers[index].tally.agrees_with(&steer.tally)
-                })
-            };
-            guards.iter().copied().filter(has_flipped).collect()
-        };
-        self.list.iter().map(|path| (path.frame == frame).then(|| flips(path))).collect()
-    }
-
     /// Counts a recording that took the path at the index `known`, or a new one.
-    pub fn sight(&mut self, known: Option<usize>, frame: u64, steers: Vec<Steer>) {
+    pub fn sight(&mut self, known: Option<usize>, frame: u64, steers: Vec<Steer>) -> &Path {
         let path = match known {
             Some(index) => Path { steers, ..self.list.remove(index) },
             None => {
@@ -97,11 +96,7 @@ impl Paths {
                 Path { id: self.latest_id, frame, steers, sightings: 0, refusal: None }
             }
         };
-        self.list.push(Path { sightings: path.sightings + 1, ..path });
-    }
-
-    pub fn id_at(&self, index: usize) -> Id {
-        self.list[index].id
+        self.list.push_mut(Path { sightings: path.sightings + 1, ..path })
     }
 
     pub fn latest(&mut self) -> &mut Path {

@@ -5,12 +5,14 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::paths::Steer;
+use super::call::{Context, Key};
+use super::paths::{Id, Steer};
 use super::variants::{Family, Filling};
-use super::{Context, Id};
 use crate::Program;
 use crate::compile::Arena;
 
+/// A program that has served this many calls has paid for its compiling.
+pub(super) const PAYBACK_CALLS: u64 = 8;
 const MOST_PROGRAMS: usize = 12;
 const MOST_SHAPES: usize = 24;
 /// The numbers that all contexts' fillings may take, counting a few for each context.
@@ -29,7 +31,13 @@ pub(super) struct Ready {
     pub replays: u64,
     pub misses: u32,
     /// Whether it has been counted as not having paid.
-    pub is_doubted: bool,
+    is_written_off: bool,
+}
+
+impl Ready {
+    pub fn new(program: Program, steers: Vec<Steer>, outputs: Vec<f64>) -> Self {
+        Ready { program, steers, outputs, replays: 0, misses: 0, is_written_off: false }
+    }
 }
 
 /// Recordings that one program serves.
@@ -42,9 +50,6 @@ pub(super) struct Shape {
     pub ready: Option<Ready>,
     pub sightings: u64,
 }
-
-/// A context's plain data: a hash, the period of what was read of the step's number, and the number within that.
-type Key = (u64, usize, usize);
 
 /// The latest used is last.
 #[derive(Default)]
@@ -100,6 +105,23 @@ impl Shapes {
             (Some(number), None) => _ = self.by_step.remove(&number),
             _ => {}
         }
+    }
+
+    pub fn missed(&mut self, index: usize) {
+        self.list[index].ready.iter_mut().for_each(|ready| ready.misses += 1);
+    }
+
+    /// Has the programs of a path tried again.
+    pub fn wake(&mut self, path: Id) {
+        let own = self.list.iter_mut().filter(|shape| shape.path == path);
+        own.flat_map(|shape| &mut shape.ready).for_each(|ready| ready.misses = 0);
+    }
+
+    /// Counts the programs that have not paid for themselves, each once.
+    pub fn write_off(&mut self) -> u32 {
+        let all = self.list.iter_mut().flat_map(|shape| &mut shape.ready);
+        let unpaid = all.filter(|ready| ready.replays < PAYBACK_CALLS);
+        unpaid.map(|ready| u32::from(!std::mem::replace(&mut ready.is_written_off, true))).sum()
     }
 
     fn key_for(&self, shape: Id, context: &Context) -> Option<(Id, Key)> {
