@@ -23,6 +23,8 @@ mod select;
 mod truth;
 mod words;
 
+pub use std::vec::Vec;
+
 pub use flag::Flag;
 pub use fork::{Exit, Turn};
 pub use gate::{Callee, Hint, Stop, never};

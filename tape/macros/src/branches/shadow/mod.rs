@@ -132,10 +132,10 @@ impl<'a> Shadow<'a> {
         if fork.obstacles.iter().any(Option::is_some) {
             return Err(fork.obstacles);
         }
-        let (Fork { before, closure, .. }, hint) = (fork, own("hint"));
+        let (Fork { before, closure, .. }, merge, hint) = (fork, self.merge, own("hint"));
         let stores = self.sites.iter().filter_map(|site| site.store.as_ref());
         let call = quote_spanned!(at=> #truth.region(#hint, #closure));
-        Ok(Region { form, code: quote!(({ #(let mut #stores = ::std::vec::Vec::new();)* #before #call })) })
+        Ok(Region { form, code: quote!(({ #(let mut #stores = #merge::Vec::new();)* #before #call })) })
     }
 
     /// Runs `work` in a scope of its own. If it fails, it leaves no trace.

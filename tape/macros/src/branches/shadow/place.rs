@@ -12,7 +12,7 @@ use super::Shadow;
 
 /// Methods that, by convention, do not consume their receiver.
 const BORROWING: &str =
-    "at len is_* as_* iter get first last clone contains chunks* windows entries rank size dot norm*";
+    "at len is_* as_* iter get first last clone contains chunks* windows entries rank size dot norm";
 
 /// An assignment to a variable from outside.
 pub struct Site {
