@@ -10,6 +10,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../../docs/tutorial.md")]
     mod tutorial {}
+    #[doc = include_str!("../../docs/porting.md")]
+    mod porting {}
     #[doc = include_str!("../../docs/mpi.md")]
     mod mpi {}
     #[doc = include_str!("../../docs/pitfalls.md")]

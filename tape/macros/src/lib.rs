@@ -20,13 +20,25 @@ pub fn ampi_state(input: TokenStream) -> TokenStream {
     state::derive(input.into(), &quote!(::ampi::tape)).into()
 }
 
-/// Lets the `if`s on active values of a function, an `impl` block or a module flip in a replay.
+/// Lets the `if`s on active values of a function, an `impl` block, a trait or an inline module flip in a replay.
+///
+/// A recording that is to be compiled runs both arms, and selects between the numbers that they yield and assign.
+/// An `if` whose arm does more than compute stays a guard. Values and gradients do not change, and on `f64` the code
+/// runs as written. A function that an arm calls for its numbers may run although that arm is not taken.
+///
+/// `#[branches(skip)]` leaves an item within another as it is. The manual's page on branches has all the rules.
 #[proc_macro_attribute]
 pub fn tape_branches(arguments: TokenStream, item: TokenStream) -> TokenStream {
     branches::expand(&arguments.into(), item.into(), &quote!(::tape::merge)).into()
 }
 
-/// Lets the `if`s on active values of a function, an `impl` block or a module flip in a replay.
+/// Lets the `if`s on active values of a function, an `impl` block, a trait or an inline module flip in a replay.
+///
+/// A recording that is to be compiled runs both arms, and selects between the numbers that they yield and assign.
+/// An `if` whose arm does more than compute stays a guard. Values and gradients do not change, and on `f64` the code
+/// runs as written. A function that an arm calls for its numbers may run although that arm is not taken.
+///
+/// `#[branches(skip)]` leaves an item within another as it is. The manual's page on branches has all the rules.
 #[proc_macro_attribute]
 pub fn ampi_branches(arguments: TokenStream, item: TokenStream) -> TokenStream {
     branches::expand(&arguments.into(), item.into(), &quote!(::ampi::tape::merge)).into()

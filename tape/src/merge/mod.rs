@@ -31,3 +31,5 @@ pub use gate::{Callee, Hint, Stop, never};
 pub use probe::{Pair, Probe, Watch};
 pub use truth::{Arms, Comparison, Truth};
 pub use words::{Merge, Visitor};
+
+pub use crate::trial::refuse;

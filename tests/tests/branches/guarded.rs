@@ -33,6 +33,20 @@ fn halved<T: Real>(x: T) -> T {
     if x.abs() > 1.0 { halved(x * 0.5) } else { x }
 }
 
+thread_local! {
+    static CALLS: Cell<f64> = const { Cell::new(0.0) };
+}
+
+fn calls() -> f64 {
+    CALLS.replace(CALLS.get() + 1.0)
+}
+
+#[ampi::branches]
+fn counted<T: Real>(x: T) -> T {
+    CALLS.set(CALLS.get() + 1.0);
+    x * x
+}
+
 #[ampi::branches(skip)]
 fn ramp<T: Real>(x: T) -> T {
     if x > 0.0 { x } else { T::zero() }
@@ -77,6 +91,16 @@ functions! { assert_guarded;
         let count = &AtomicUsize::new(1);
         let y = if x[0] > 0.0 { x[1] * count.fetch_add(1, Ordering::Relaxed) as f64 } else { x[2] };
         y * count.load(Ordering::Relaxed) as f64
+    }
+    a_function_with_no_arguments("seems to have an effect") |x| {
+        CALLS.set(1.0);
+        let y = if x[0] > 0.0 { x[1] * calls() } else { x[2] };
+        y * CALLS.get()
+    }
+    a_callee_that_counts_its_calls("that has an effect") |x| {
+        CALLS.set(1.0);
+        let y = if x[0] > 0.0 { counted(x[1]) } else { x[2] };
+        y * CALLS.get()
     }
     a_closure_with_state("change its state") |x| {
         let mut count = 1.0;

@@ -150,6 +150,12 @@ impl Rewriter<'_> {
                     }
                     other => this.visit_stmt_mut(other),
                 }
+                // The function may have been called by an arm on trial.
+                if syntax::acts(&original) {
+                    let merge = this.merge;
+                    let check = quote_spanned!(original.span()=> #merge::refuse("calls a function that has an effect"));
+                    *statement = Stmt::Expr(Expr::Verbatim(quote!(#check; #statement)), None);
+                }
                 this.scope.pass(&original);
             }
         });

@@ -139,6 +139,42 @@ pub fn is_no_number(expr: &Expr) -> bool {
     }
 }
 
+/// Whether its names say that it has an effect, even if it has a value too.
+pub fn is_action(expr: &Expr) -> bool {
+    let name = callee(expr).unwrap_or_default();
+    is_among(&name, "exit abort fetch_* compare_exchange* store lock try_lock write* send recv random* rand")
+        || match expr {
+            Expr::Macro(call) => is_among(&last_name(&call.mac.path), "print* eprint* dbg"),
+            // These are a `thread_local`'s.
+            Expr::MethodCall(call) => {
+                ident(&call.receiver).is_some_and(|name| is_capital(&name.to_string()))
+                    && is_among(&name, "with* set replace take update swap")
+            }
+            // With no arguments, a function that belongs to no type must get its result from somewhere.
+            Expr::Call(call) if call.args.is_empty() => matches!(&*call.func, Expr::Path(function)
+                if function.qself.is_none() && function.path.segments.iter().all(|segment| {
+                    segment.arguments.is_none() && !is_capital(&segment.ident.to_string())
+                }) && !is_among(&name, "zero one")),
+            _ => false,
+        }
+}
+
+/// Whether the statement itself does, and not only a block within it.
+pub fn acts(statement: &Stmt) -> bool {
+    let is_own =
+        |expr: &Expr| !matches!(expr, Expr::If(_) | Expr::Match(_) | Expr::Block(_)) && is_same_loop(expr);
+    match statement {
+        Stmt::Local(local) => local.init.as_ref().is_some_and(|init| contains(&init.expr, is_own, is_action)),
+        Stmt::Expr(expr, _) => contains(expr, is_own, is_action),
+        Stmt::Macro(call) => is_action(&macro_of(call)),
+        Stmt::Item(_) => false,
+    }
+}
+
+fn macro_of(statement: &syn::StmtMacro) -> Expr {
+    Expr::Macro(syn::ExprMacro { attrs: Vec::new(), mac: statement.mac.clone() })
+}
+
 /// Whether its type comes from where it is used.
 pub fn has_open_type(expr: &Expr) -> bool {
     callee(expr).is_some_and(|name| is_among(&name, "into sum product collect default"))
@@ -156,7 +192,7 @@ pub fn contains(expr: &Expr, enter: impl Fn(&Expr) -> bool, test: impl FnMut(&Ex
         }
 
         fn visit_stmt_macro(&mut self, statement: &syn::StmtMacro) {
-            self.visit_expr(&Expr::Macro(syn::ExprMacro { attrs: Vec::new(), mac: statement.mac.clone() }));
+            self.visit_expr(&macro_of(statement));
         }
 
         fn visit_item(&mut self, _: &syn::Item) {}

@@ -9,14 +9,10 @@ use syn::{BinOp, Expr, ExprMatch, Item, Local, Macro, Pat, Stmt, Token, parse_qu
 
 use super::super::condition::Condition;
 use super::super::scope::bindings;
-use super::super::syntax::{self, Jump, bare, is_among};
+use super::super::syntax::{self, Jump, bare};
 use super::super::{Obstacle, Result, blocked, flags, own};
 use super::Shadow;
 use super::flow::End;
-
-/// Names that say that a call has an effect, even if it has a value too.
-const ACTIONS: &str =
-    "exit abort fetch_* compare_exchange* swap store lock try_lock write* send recv random* rand";
 
 impl Shadow<'_> {
     pub(super) fn value(&mut self, expr: &Expr) -> Result {
@@ -181,8 +177,9 @@ impl Shadow<'_> {
         call: &Expr,
         all: &Punctuated<Expr, Token![,]>,
     ) -> Result<Vec<TokenStream>> {
-        let name = syntax::callee(call).unwrap_or_default();
-        if is_among(&name, ACTIONS) || (name != "expect" && all.iter().any(syntax::is_text)) {
+        let has_text =
+            all.iter().any(syntax::is_text) && syntax::callee(call).is_some_and(|name| name != "expect");
+        if has_text || syntax::is_action(call) {
             return blocked("calls a function that seems to have an effect", call);
         }
         all.iter().map(|argument| self.value(argument)).collect()
