@@ -157,7 +157,7 @@ fn replay_follows_new_inputs() {
             let workload = Workload::new(world, reference.case);
             let mut function = world.compile(|x| workload.objective(world, x)).always();
             // A larger move would change how many steps shock takes.
-            let far = workload.inputs.iter().map(|x| x * 1.1 + 0.01).collect();
+            let far: Vec<_> = workload.inputs.iter().map(|x| x * 1.1 + 0.01).collect();
             let near = moved(&workload.inputs, &workload.places, 1);
             function.gradient(if reference.case.name == Name::Shock { &near } else { &far })?;
             let (value, gradient) = function.gradient(&workload.inputs)?;

@@ -92,7 +92,8 @@ fn lanes_of_one_loop_take_different_arms() {
 #[tape::branches]
 fn a_running_extremum_keeps_the_ties_and_nans_of_its_if() {
     // The term that wins a tie is the first for a strict comparison, and else the last.
-    let takes: [(fn(Var, &Var) -> Var, _, _, _); 4] = [
+    type Take = fn(Var, &Var) -> Var;
+    let takes: [(Take, _, _, _); 4] = [
         (|total, &term| if term < total { term } else { total }, Op::TakeLess, -9.0, 70),
         (|total, &term| if term <= total { term } else { total }, Op::TakeLessOrEqual, -9.0, 210),
         (|total, &term| if term > total { term } else { total }, Op::TakeGreater, 9.0, 70),

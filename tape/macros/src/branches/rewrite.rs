@@ -141,7 +141,7 @@ impl Rewriter<'_> {
                 flags::promote(this.merge, &mut block.stmts, index, &this.scope);
                 let (statement, later) = block.stmts[index..].split_first_mut().expect("it is in range");
                 let original = statement.clone();
-                match statement {
+                match &mut *statement {
                     Stmt::Expr(expr, semicolon) => {
                         let rest = position.rest.as_ref().filter(|rest| rest.jump.is_in(expr));
                         let is_statement = position.is_statement || semicolon.is_some() || !later.is_empty();
