@@ -195,8 +195,16 @@ impl<'a> Records<'a> {
                 break;
             });
         }
-        let done = (first_id - self.0.first_id) as usize;
-        self.0 = Chunk { codes: &codes[done..], data, first_id, ..self.0 };
+        self.skip_front((first_id - self.0.first_id) as usize, self.0.data.len() - data.len());
+    }
+
+    /// Passes over the first `steps` operations, which have `bytes` of data.
+    #[inline(always)]
+    pub(crate) fn skip_front(&mut self, steps: usize, bytes: usize) {
+        let chunk = &mut self.0;
+        chunk.codes = &chunk.codes[steps..];
+        chunk.data = &chunk.data[..chunk.data.len() - bytes];
+        chunk.first_id += steps as u64;
     }
 
     /// Goes back to the record with this id, and gives it if it is an operation.

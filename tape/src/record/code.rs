@@ -147,7 +147,6 @@ impl Layout {
     }
 
     /// Where in the data the constant operand is, if there is one.
-    #[inline(always)]
     pub fn constant_position(self) -> Option<usize> {
         let side = self.sources.iter().position(|&source| source == Constant)?;
         Some(usize::from(self.size) - 8 * (self.kept >> side).count_ones() as usize)

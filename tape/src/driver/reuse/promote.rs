@@ -108,7 +108,9 @@ impl Reuse {
             return Ok(None);
         }
         // A tape that cannot be compared is a family of its own.
-        let outline = tape.outline().unwrap_or_default();
+        let outline = tape
+            .outline(self.shapes.list.iter().filter_map(|shape| Some(&shape.family.as_ref()?.outline)))
+            .unwrap_or_default();
         let path = self.paths.latest().id;
         let is_kin = |shape: &Shape| {
             shape.frame == context.frame

@@ -54,12 +54,12 @@ struct Class {
 /// What the recordings with one outline have in common.
 pub(super) struct Family {
     /// That of the first.
-    outline: Outline,
+    pub outline: Outline,
     /// For each constant.
     class_of: Vec<Option<u32>>,
     classes: Vec<Class>,
     /// Of the compiled recording: the inputs that it reads, and each hole's position among its constants and tag.
-    inputs: Vec<u32>,
+    inputs: Rc<[u32]>,
     holes: Vec<(usize, f64)>,
     /// An outline may know these by their addresses, which must not be reused.
     _externals: Vec<Rc<dyn External>>,
@@ -68,7 +68,14 @@ pub(super) struct Family {
 impl Family {
     pub fn new(outline: Outline, tape: &Tape) -> Self {
         let (class_of, _externals) = (vec![None; outline.constants.len()], tape.externals.clone());
-        Family { outline, class_of, classes: Vec::new(), inputs: Vec::new(), holes: Vec::new(), _externals }
+        Family {
+            outline,
+            class_of,
+            classes: Vec::new(),
+            inputs: Rc::default(),
+            holes: Vec::new(),
+            _externals,
+        }
     }
 
     pub fn has(&self, outline: &Outline) -> bool {
@@ -92,7 +99,7 @@ impl Family {
                     }));
             }
         }
-        let pairs = self.outline.inputs.iter().zip(&outline.inputs);
+        let pairs = self.outline.inputs.iter().zip(&*outline.inputs);
         let moves = pairs.filter(|(own, given)| own != given).map(|(&own, &given)| [own, given]).collect();
         let values = values.into_iter().map(|value| value.expect("a class keeps its first member")).collect();
         (Filling { values, moves }, self.classes.len() > known)
@@ -132,7 +139,7 @@ impl Family {
             });
         }
         let mut changed = filling.moves.iter().peekable();
-        let pairs = self.outline.inputs.iter().zip(&self.inputs).map(|(&first, &own)| {
+        let pairs = self.outline.inputs.iter().zip(&*self.inputs).map(|(&first, &own)| {
             [own, changed.next_if(|&&[of, _]| of == first).map_or(first, |&[_, given]| given)]
         });
         Filling { values: Vec::new(), moves: pairs.filter(|[own, given]| own != given).collect() }

@@ -1,7 +1,7 @@
 //! Steps and functions of several shapes, across ranks.
 
 use ampi::prelude::*;
-use ampi::{Error, Explanation, Moment, Result, TimeStep};
+use ampi::{Error, Explanation, Moment, Result, Table, TimeStep};
 use tests::gradient::assert_close;
 
 use super::{inputs, with_ghosts};
@@ -20,6 +20,8 @@ enum Use {
     Constants,
     /// Each step has a parameter of its own.
     Controls,
+    /// Odd and even steps look up in different tables of one length.
+    Tables,
 }
 
 #[derive(Clone)]
@@ -44,6 +46,12 @@ impl Model {
                 let own = if self.0.rank() == 0 { index(None) } else { 0 };
                 gains = [0.0, 0.1].map(|fall| 0.9 - fall * f64::from(own < 5) - 0.01 * (own % 3) as f64);
                 gains[0] = self.0.bcast_one(gains[0], 0)?;
+            }
+            Use::Tables => {
+                let tables = [Table::new(&controls[..4]), Table::new(&controls[4..8])];
+                let entries = tables.each_ref().map(|table| table.at(state[2].abs().at_most(1.0) * 3.5));
+                control = tables[index(None) % 2].at(state[0].abs().at_most(1.0) * 3.5)
+                    + 0.1 * entries[0] * entries[1];
             }
             Use::Controls => control = controls[index(None)],
         }
@@ -116,7 +124,7 @@ tests::cases! {
     }
 
     fn steps_that_read_their_index_are_recorded_in_one_gradient(world: 2) {
-        for (used, shapes) in [(Use::Index, 4), (Use::Constants, 1), (Use::Controls, 1)] {
+        for (used, shapes) in [(Use::Index, 4), (Use::Constants, 1), (Use::Controls, 1), (Use::Tables, 2)] {
             let explanation = march(world, used)?;
             assert_eq!(explanation.usage.compilations, shapes, "{explanation}");
             assert!(explanation.usage.recordings <= STEPS as u64 + shapes + 1, "{explanation}");
