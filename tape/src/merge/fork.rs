@@ -6,7 +6,6 @@ use std::panic::Location;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
-use smallvec::SmallVec;
 
 use super::flag::{Flag, Merged};
 use super::gate::Hint;
@@ -72,25 +71,48 @@ impl<V> Exit<V> {
 type Body<'a, V> = &'a mut dyn FnMut(Turn<'_, '_>) -> Exit<V>;
 
 /// An assignment on trial.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct Write {
     site: usize,
     key: usize,
     /// How many arms enclose the variable's declaration.
     level: usize,
-    old: SmallVec<[Word; 1]>,
+    /// Where what it overwrote starts among the journal's words.
+    old: usize,
+}
+
+struct Journal {
+    writes: Vec<Write>,
+    old: Vec<Word>,
+    /// Empty, and kept for their memory.
+    spare: Vec<Changes>,
+}
+
+impl Journal {
+    fn len() -> usize {
+        JOURNAL.with_borrow(|journal| journal.writes.len())
+    }
+
+    fn truncate(len: usize) {
+        JOURNAL.with_borrow_mut(|Journal { writes, old, .. }| {
+            old.truncate(writes.get(len).map_or(old.len(), |write| write.old));
+            writes.truncate(len);
+        });
+    }
 }
 
 thread_local! {
-    static WRITES: RefCell<Vec<Write>> = const { RefCell::new(Vec::new()) };
+    static JOURNAL: RefCell<Journal> =
+ const { RefCell::new(Journal { writes: Vec::new(), old: Vec::new(), spare: Vec::new() }) };
 }
 
 /// Called before an assignment to a variable from outside the arm. The numbers are those of [`Turn::Visit`],
 /// and how many arms enclose the variable's declaration.
 pub(super) fn note<V>([site, key, level]: [usize; 3], show: Show<V>, place: &mut V) {
-    let mut old = SmallVec::new();
-    show(place, &mut |_, word| old.push(*word));
-    WRITES.with_borrow_mut(|writes| writes.push(Write { site, key, level, old }));
+    JOURNAL.with_borrow_mut(|Journal { writes, old, .. }| {
+        writes.push(Write { site, key, level, old: old.len() });
+        show(place, &mut |_, word| old.push(*word));
+    });
 }
 
 impl Truth {
@@ -103,7 +125,7 @@ impl Truth {
             return None;
         }
         let outcome = fork.run(body);
-        WRITES.with_borrow_mut(|writes| writes.truncate(fork.first));
+        Journal::truncate(fork.first);
         if is_outermost {
             Flag::clear_shelf();
         }
@@ -135,7 +157,7 @@ struct Fork {
     /// Where its writes start among the thread's.
     first: usize,
     /// By address, the words that an arm assigns to.
-    changes: IndexMap<usize, Change, FxBuildHasher>,
+    changes: Changes,
     /// The arm that stands if the other is given up: the one that is taken, if the program is here at all.
     kept: usize,
     /// Why the other was given up.
@@ -144,6 +166,18 @@ struct Fork {
     is_given_up: bool,
     was_merged: bool,
 }
+
+impl Drop for Fork {
+    fn drop(&mut self) {
+        // A large one would be slow to clear each time.
+        if (1..64).contains(&self.changes.capacity()) {
+            self.changes.clear();
+            JOURNAL.with_borrow_mut(|journal| journal.spare.push(std::mem::take(&mut self.changes)));
+        }
+    }
+}
+
+type Changes = IndexMap<usize, Change, FxBuildHasher>;
 
 struct Change {
     old: Word,
@@ -165,7 +199,7 @@ fn can_merge(a: &[Word], b: &[Word]) -> bool {
 
 impl Fork {
     fn new(truth: Truth, source: Source, level: usize) -> Self {
-        let (first, selector) = (WRITES.with_borrow(Vec::len), Selector::new(truth));
+        let (first, selector) = (Journal::len(), Selector::new(truth));
         let (mut is_given_up, mut was_merged) = (false, false);
         at_place(source, Steering::Condition, |tally| {
             (is_given_up, was_merged) = (tally.given_up >= MOST_GIVEN_UP, tally.was_merged);
@@ -176,7 +210,7 @@ impl Fork {
             level,
             selector,
             first,
-            changes: IndexMap::default(),
+            changes: JOURNAL.with_borrow_mut(|journal| journal.spare.pop()).unwrap_or_default(),
             kept: usize::from(!truth.holds),
             obstacle: None,
             is_given_up,
@@ -229,7 +263,7 @@ impl Fork {
             if own.fixed() == Some(false) {
                 continue;
             }
-            let (start, mut turn) = (WRITES.with_borrow(Vec::len), Some(turn));
+            let (start, mut turn) = (Journal::len(), Some(turn));
             let outcome = if !own.holds && self.is_given_up {
                 Err(Obstacle { why: "was given up before", at: None })
             } else {
@@ -243,7 +277,7 @@ impl Fork {
                         || own.fixed().is_some()
                         || (own.holds && path::is_taken()) =>
                 {
-                    WRITES.with_borrow_mut(|writes| writes.truncate(self.first));
+                    Journal::truncate(self.first);
                     at_place(self.source, Steering::Condition, |tally| give_up(tally, obstacle));
                     return Err(obstacle);
                 }
@@ -254,14 +288,19 @@ impl Fork {
     }
 
     /// Shows `visit` the words that some writes wrote, last write first, each with what it was before.
-    fn revisit(&self, writes: Range<usize>, body: Erased<'_>, mut visit: impl FnMut(usize, &mut Word, Word)) {
+    fn revisit(
+        own_level: usize,
+        writes: Range<usize>,
+        body: Erased<'_>,
+        mut visit: impl FnMut(usize, &mut Word, Word),
+    ) {
         for index in writes.rev() {
-            let Write { site, key, level, old } = WRITES.with_borrow(|writes| writes[index].clone());
+            let Write { site, key, level, mut old } = JOURNAL.with_borrow(|journal| journal.writes[index]);
             // The others are to variables of an arm, which are gone.
-            if level <= self.level {
-                let mut old = old.into_iter();
+            if level <= own_level {
                 let visitor = &mut |address, word: &mut Word| {
-                    visit(address, word, old.next().expect("a place keeps its words"))
+                    visit(address, word, JOURNAL.with_borrow(|journal| journal.old[old]));
+                    old += 1;
                 };
                 body(Turn::Visit(site, key, visitor));
             }
@@ -269,13 +308,12 @@ impl Fork {
     }
 
     fn take_back(&mut self, arm: usize, start: usize, body: Erased<'_>) {
-        let mut changes = std::mem::take(&mut self.changes);
-        self.revisit(start..WRITES.with_borrow(Vec::len), body, |address, word, old| {
+        let changes = &mut self.changes;
+        Self::revisit(self.level, start..Journal::len(), body, |address, word, old| {
             let change = changes.entry(address).or_insert(Change { old, arms: [None; 2] });
             change.arms[arm].get_or_insert(*word);
             (change.old, *word) = (old, old);
         });
-        self.changes = changes;
     }
 
     /// Assigns the merged words, merges the second arm's value into the first's, and gives whether it has yielded.
@@ -317,7 +355,7 @@ impl Fork {
             }
         }
         values.iter_mut().zip(others).for_each(|(value, &other)| *value = pick([*value, other], None));
-        self.revisit(self.first..WRITES.with_borrow(Vec::len), body, |address, word, _| {
+        Self::revisit(self.level, self.first..Journal::len(), body, |address, word, _| {
             *word = self.changes[&address].old
         });
         if let Some(obstacle) = obstacle.filter(|_| self.truth.fixed().is_none()) {
