@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::code::{Layout, MAX_STEP_BYTES, Source};
 use super::frame::{FrameKind, HEADER_BYTES, RUN_BYTES};
 use super::tape::Tape;
-use super::{Chunk, Frame, Operand, Run};
+use super::{Chunk, Frame, Operand, Record, Run};
 use crate::op::Op;
 
 /// Operations are taken so many at a time.
@@ -204,7 +204,11 @@ impl Tape {
             inputs: Vec::new(),
         };
         // The first operation may read the last input with no offset.
-        pass.name(renamed as u32);
+        if let Some(Record::Step(first)) = self.resident_chunks().flat_map(Chunk::records).nth(1)
+            && first.layout.sources.contains(&Source::Previous)
+        {
+            pass.name(renamed as u32);
+        }
         let mut payloads = vec![Vec::new(); self.externals.len()];
         for chunk in self.resident_chunks() {
             walk(chunk, |stretch| match stretch {
