@@ -58,8 +58,7 @@ impl Truth {
         Truth { holds, form: Form::Plain, negated: false }
     }
 
-    /// `None` unless an active value is compared with a number. For types other than `Var` that is known when
-    /// this is compiled.
+    /// `None` unless both are `Var`s or `f64`s, which is known when this is compiled.
     #[inline(always)]
     pub fn compare<A: ?Sized, B: ?Sized>(comparison: Comparison, (a, b): (&A, &B)) -> Option<Self> {
         let (a, b) = (number(a)?, number(b)?);
@@ -72,10 +71,11 @@ impl Truth {
         };
         let negated = matches!(comparison, Comparison::Ne);
         let holds = (op.value(a.unguarded(), b.unguarded()) > 0.0) != negated;
-        (!(a.is_constant() && b.is_constant())).then_some(Truth {
-            holds,
-            form: Form::Compared(op, [a, b]),
-            negated,
+        let is_plain = a.is_constant() && b.is_constant();
+        Some(if is_plain {
+            Truth::plain(holds)
+        } else {
+            Truth { holds, form: Form::Compared(op, [a, b]), negated }
         })
     }
 

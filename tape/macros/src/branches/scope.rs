@@ -280,13 +280,14 @@ impl Scope {
 
 /// Whether a closure with this body neither changes nor consumes anything.
 fn is_formula(body: &Expr) -> bool {
-    let functions = "abs sqrt cbrt exp* ln* log* pow* sin* cos* tan* asin* acos* atan* min max at_least at_most \
-                     recip floor ceil hypot mul_add signum copysign constant zero one len at";
+    let functions = "abs sqrt cbrt exp ln log10 pow powi powf sin cos tan tanh asin acos atan atan2 min max at_least \
+                     at_most recip floor ceil hypot mul_add signum copysign constant zero one len at";
     !syntax::contains(
         body,
         |_| true,
         |expr| match expr {
             Expr::Macro(_) | Expr::Unsafe(_) | Expr::While(_) | Expr::Loop(_) => true,
+            Expr::Call(call) if syntax::ident(&call.func).is_some() => true,
             _ => syntax::callee(expr).is_some_and(|name| !is_among(&name, functions)),
         },
     )

@@ -192,9 +192,18 @@ impl Instruction {
 
 #[inline(never)]
 fn call_each(op: Op, to: Lanes<'_>, operands: [Lanes<'_>; 2], lanes: usize) {
-    for (lane, to) in to.as_flattened()[..lanes].iter().enumerate() {
-        let [a, b] = operands.map(|from| vector::lane(from, lane).get());
-        to.set(op.value(a, b));
+    #[inline(always)]
+    fn each(to: Lanes<'_>, operands: [Lanes<'_>; 2], lanes: usize, f: impl Fn(f64, f64) -> f64) {
+        for (index, to) in to.as_flattened()[..lanes].chunks(WIDTH).enumerate() {
+            let [a, b] = operands.map(|from| &from[index.min(from.len() - 1)]);
+            to.iter().zip(a).zip(b).for_each(|((to, a), b)| to.set(f(a.get(), b.get())));
+        }
+    }
+    // The commonest get loops with no choice in them.
+    match op {
+        Op::Pow => each(to, operands, lanes, |a, b| Op::Pow.value(a, b)),
+        Op::Exp => each(to, operands, lanes, |a, b| Op::Exp.value(a, b)),
+        _ => each(to, operands, lanes, |a, b| op.value(a, b)),
     }
 }
 
@@ -204,9 +213,15 @@ fn lower_power(to: Lanes<'_>, operands: [Lanes<'_>; 3], lanes: usize) {
     for (index, to) in to.iter().enumerate() {
         let [bases, exponents, powers] = operands.map(|from| &from[index.min(from.len() - 1)]);
         let mut results: [f64; WIDTH] = std::array::from_fn(|lane| powers[lane].get() / bases[lane].get());
-        for (lane, result) in results.iter_mut().enumerate().take(lanes - index * WIDTH) {
-            if !(result.is_normal() && powers[lane].get().is_normal()) {
-                *result = f64::lower_power([bases[lane].get(), exponents[lane].get(), 0.0]);
+        let is_exact = |lane: usize, result: f64| {
+            let sizes = [result, powers[lane].get()].map(f64::abs);
+            sizes.iter().fold(true, |all, size| all & (*size >= f64::MIN_POSITIVE) & (*size <= f64::MAX))
+        };
+        if !(0..WIDTH).fold(true, |all, lane| all & is_exact(lane, results[lane])) {
+            for (lane, result) in results.iter_mut().enumerate().take(lanes - index * WIDTH) {
+                if !is_exact(lane, *result) {
+                    *result = f64::lower_power([bases[lane].get(), exponents[lane].get(), 0.0]);
+                }
             }
         }
         to.iter().zip(results).for_each(|(cell, result)| cell.set(result));
