@@ -1,5 +1,5 @@
 //! What the code that [`branches`](crate::branches) writes calls: it runs both arms of an `if` on
-//! [trial](crate::trial), and merges what they computed.
+//! trial, and merges what they computed.
 //!
 //! For `if a < b { x = f(y) }` that code is, in outline:
 //!

@@ -127,8 +127,8 @@ functions! { assert_guarded;
     }
     a_function_that_ends_the_process("for its effect") |x| {
         let y = if x[0] > 9.0 { leave(3) } else { x[1] };
-        let mut z = x[2];
-        if y > 0.0 { std::mem::swap(&mut z, &mut x[3].clone()) }
+        let (mut z, mut other) = (x[2], x[3]);
+        if y > 0.0 { std::mem::swap(&mut z, &mut other) }
         z
     }
     a_comparison_without_the_attribute("Put `#[branches]`") |x| {

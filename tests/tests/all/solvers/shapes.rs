@@ -40,7 +40,8 @@ impl Model {
         match self.1 {
             Use::Phases => (is_odd, is_tenth) = (index(Some(2)) == 1, index(Some(10)) == 0),
             Use::Index => {
-                (is_odd, is_tenth, is_first) = (index(None) % 2 == 1, index(None) % 10 == 0, index(None) == 0)
+                (is_odd, is_tenth, is_first) =
+                    (index(None) % 2 == 1, index(None).is_multiple_of(10), index(None) == 0)
             }
             Use::Constants => {
                 let own = if self.0.rank() == 0 { index(None) } else { 0 };
