@@ -27,7 +27,7 @@ pub struct Request<'r> {
 }
 
 enum Stage<'r> {
-    Open { entry: usize, tickets: SmallVec<[Ticket; 2]>, complete: Completion<'r> },
+    Open { entry: usize, tickets: SmallVec<Ticket, 2>, complete: Completion<'r> },
     Closed { info: Box<RequestInfo>, status: Status },
 }
 
@@ -35,7 +35,7 @@ impl<'r> Request<'r> {
     pub(crate) fn open(
         call: &Call,
         info: RequestInfo,
-        tickets: SmallVec<[Ticket; 2]>,
+        tickets: SmallVec<Ticket, 2>,
         complete: Completion<'r>,
     ) -> Self {
         let entry = call.group.job.requests.0.borrow_mut().insert(info);
@@ -147,7 +147,7 @@ impl fmt::Debug for Request<'_> {
 pub fn wait_all<'r>(requests: impl IntoIterator<Item: AsMut<Request<'r>>>) -> Result<Vec<Status>> {
     let site = Site::here("waitall");
     // An iterator that starts its requests lazily must start them all before any is waited for.
-    let requests: SmallVec<[_; 8]> = requests.into_iter().collect();
+    let requests: SmallVec<_, 8> = requests.into_iter().collect();
     requests.into_iter().map(|mut request| request.as_mut().complete(site)).collect()
 }
 

@@ -57,7 +57,7 @@ impl Handle {
 /// arithmetic progression, which is what loops produce, take constant space.
 pub struct Operands {
     recorder: Option<Rc<Recorder>>,
-    runs: SmallVec<[Run; 2]>,
+    runs: SmallVec<Run, 2>,
     any_active: bool,
 }
 

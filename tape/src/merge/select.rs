@@ -107,7 +107,7 @@ impl Selector {
     /// If each arm is `old` with some more terms.
     fn total(&mut self, arms: [Var; 2], old: Var) -> Option<Var> {
         (old.id() <= self.before).then_some(())?;
-        let mut links: [SmallVec<[Link; 4]>; 2] = Default::default();
+        let mut links: [SmallVec<Link, 4>; 2] = Default::default();
         for (arm, links) in arms.iter().zip(&mut links) {
             (!old.current().is_constant() && self.find_links(old.id(), arm.id(), links, &mut { PATIENCE }))
                 .then_some(())?;
@@ -135,7 +135,7 @@ impl Selector {
     }
 
     /// Lists, first to last, the links by which an arm got from one id to another.
-    fn find_links(&self, from: u64, to: u64, links: &mut SmallVec<[Link; 4]>, patience: &mut u32) -> bool {
+    fn find_links(&self, from: u64, to: u64, links: &mut SmallVec<Link, 4>, patience: &mut u32) -> bool {
         if from == to || to <= self.before || *patience == 0 {
             return from == to;
         }

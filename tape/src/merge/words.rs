@@ -137,7 +137,7 @@ impl<V: Merge, E> Merge for Result<V, E> {
     }
 }
 
-pub(super) type Words = smallvec::SmallVec<[Word; 4]>;
+pub(super) type Words = smallvec::SmallVec<Word, 4>;
 
 /// What an arm yields.
 pub struct Value<V> {

@@ -125,7 +125,7 @@ pub(super) fn addresses(send: &[u8], receive: &mut [u8]) -> (*const c_void, *mut
 }
 
 /// The count and displacement arrays of a collective, which MPI may read until it completes.
-pub(super) type Counts = SmallVec<[c_int; 32]>;
+pub(super) type Counts = SmallVec<c_int, 32>;
 
 /// The numbers in each of a buffer's blocks. If they vary, appends counts and then displacements to `arrays`.
 #[inline(always)]

@@ -17,7 +17,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Error, Item, ItemMod};
+use syn::{Error, Item, ItemMod, Safety};
 
 /// `merge` is the path of `tape::merge`.
 pub fn expand(arguments: &TokenStream, input: TokenStream, merge: &TokenStream) -> TokenStream {
@@ -36,7 +36,7 @@ pub fn expand(arguments: &TokenStream, input: TokenStream, merge: &TokenStream) 
         Item::Fn(function) if function.sig.constness.is_some() => {
             misplaced("`branches` cannot go on a `const fn`, which records nothing")
         }
-        Item::Fn(function) if function.sig.unsafety.is_some() => {
+        Item::Fn(function) if matches!(function.sig.safety, Safety::Unsafe(_)) => {
             misplaced("`branches` cannot go on an `unsafe fn`, whose `if`s may be what keeps it sound")
         }
         Item::Mod(ItemMod { content: None, .. }) => {

@@ -4,7 +4,9 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Expr, ExprIf, FnArg, Lifetime, Pat, ReturnType, Signature, Stmt};
+use syn::{
+    Attribute, Block, Expr, ExprIf, FnArg, Lifetime, Pat, ReceiverKind, ReturnType, Safety, Signature, Stmt,
+};
 
 use super::condition::{self, Condition};
 use super::scope::{Kind, Scope, bindings};
@@ -26,7 +28,10 @@ fn has_attribute(attributes: &[Attribute]) -> bool {
 
 impl Items<'_> {
     fn function(&self, attributes: &[Attribute], signature: &Signature, body: &mut Block) {
-        if has_attribute(attributes) || signature.constness.is_some() || signature.unsafety.is_some() {
+        if has_attribute(attributes)
+            || signature.constness.is_some()
+            || matches!(signature.safety, Safety::Unsafe(_))
+        {
             return;
         }
         let mut scope = Scope::default();
@@ -34,7 +39,10 @@ impl Items<'_> {
             match input {
                 FnArg::Typed(typed) => _ = scope.bind(&Pat::Type(typed.clone()), None),
                 FnArg::Receiver(receiver) => {
-                    let kind = if receiver.reference.is_some() { Kind::Reference } else { Kind::Unknown };
+                    let kind = match receiver.kind {
+                        ReceiverKind::Reference(..) => Kind::Reference,
+                        _ => Kind::Unknown,
+                    };
                     scope.add(&receiver.self_token.into(), false, kind);
                 }
             }
@@ -177,7 +185,7 @@ impl Rewriter<'_> {
                 self.visit_expr_mut(&mut choice.expr);
                 for arm in &mut choice.arms {
                     self.within(|this| {
-                        this.scope.bind(&arm.pat, Some(&matched));
+                        this.scope.bind(syntax::head(arm).0, Some(&matched));
                         this.expression(&mut arm.body, position);
                     });
                 }

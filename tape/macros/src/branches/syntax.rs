@@ -4,7 +4,7 @@ use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::punctuated::Punctuated;
 use syn::visit::{self, Visit};
-use syn::{BinOp, Block, Expr, ExprIf, ExprUnary, Lit, Macro, Path, Stmt, Token, UnOp};
+use syn::{Arm, BinOp, Block, Expr, ExprIf, ExprUnary, Lit, Macro, Pat, Path, Stmt, Token, UnOp};
 
 /// Without its parentheses.
 pub fn bare(expr: &Expr) -> &Expr {
@@ -12,6 +12,14 @@ pub fn bare(expr: &Expr) -> &Expr {
         Expr::Paren(inner) => bare(&inner.expr),
         Expr::Group(inner) => bare(&inner.expr),
         _ => expr,
+    }
+}
+
+/// The pattern of a `match` arm, and its `if`.
+pub fn head(arm: &Arm) -> (&Pat, Option<&Expr>) {
+    match &arm.pat {
+        Pat::Guard(guarded) => (&guarded.pat, Some(&guarded.guard)),
+        pattern => (pattern, None),
     }
 }
 

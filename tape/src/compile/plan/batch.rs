@@ -112,7 +112,7 @@ pub(super) struct Batcher {
     /// The batches' overheads so far.
     pub overhead: f64,
     /// A few recent kernels for each hash of a group's operations.
-    likely: FxHashMap<u64, SmallVec<[u32; 4]>>,
+    likely: FxHashMap<u64, SmallVec<u32, 4>>,
     kernels: FxHashMap<Vec<Node>, u32>,
     batches: FxHashMap<(u32, u32), usize>,
     /// For each kernel, the height and batch of its latest instance.

@@ -65,8 +65,8 @@ fn execute<'a>(batch: &'a Kernels, code: &Code, spent: &[usize], memory: &Memory
     let column =
         |of: &'a [Cell<f64>], start: usize| of[start..][..batch.lanes.next_multiple_of(WIDTH)].as_chunks().0;
     // The places that move on with each block.
-    let mut streams: SmallVec<[(usize, Lanes<'a>); 16]> = SmallVec::new();
-    let mut places: SmallVec<[Lanes<'a>; 64]> = SmallVec::with_capacity(code.places.len());
+    let mut streams: SmallVec<(usize, Lanes<'a>), 16> = SmallVec::new();
+    let mut places: SmallVec<Lanes<'a>, 64> = SmallVec::with_capacity(code.places.len());
     for (index, (place, uniform)) in code.places.iter().zip(uniforms).enumerate() {
         places.push(std::slice::from_ref(uniform));
         match *place {
@@ -83,7 +83,7 @@ fn execute<'a>(batch: &'a Kernels, code: &Code, spent: &[usize], memory: &Memory
             Place::Input(_) => {}
         }
     }
-    let mut inputs: SmallVec<[_; 16]> = batch.inputs.iter().map(Column::reader).collect();
+    let mut inputs: SmallVec<_, 16> = batch.inputs.iter().map(Column::reader).collect();
     let (places, inputs) = (&mut places[..], &mut inputs[..]);
     for lanes in blocks(0..batch.lanes, block) {
         let vectors = lanes.start / WIDTH..lanes.end.div_ceil(WIDTH);

@@ -68,16 +68,16 @@ pub(super) struct Shapes {
 
 impl Shapes {
     /// The indices of the programs that may serve a call, the likeliest first.
-    pub fn candidates(&self, context: &Context) -> SmallVec<[usize; 4]> {
+    pub fn candidates(&self, context: &Context) -> SmallVec<usize, 4> {
         let serves = |shape: &Shape| {
             shape.frame == context.frame
                 && shape.ready.is_some()
                 && (shape.family.is_none() || self.key_for(shape.id, context).is_some())
         };
-        let mut found: SmallVec<[usize; 4]> =
+        let mut found: SmallVec<usize, 4> =
             (0..self.list.len()).rev().filter(|&index| serves(&self.list[index])).collect();
         let last_time = context.number.and_then(|number| self.by_step.get(&number).copied());
-        found.retain(|&mut index| {
+        found.retain(|&index| {
             let shape = &self.list[index];
             shape.ready.as_ref().is_some_and(|ready| ready.misses < MOST_MISSES)
                 || last_time == Some(shape.id)

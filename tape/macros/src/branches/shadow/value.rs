@@ -240,12 +240,13 @@ impl Shadow<'_> {
         choice: &ExprMatch,
         mut body: impl FnMut(&mut Self, &Expr) -> Result,
     ) -> Result {
-        let value = self.matched(&choice.expr, choice.arms.iter().map(|arm| &arm.pat), true)?;
+        let value = self.matched(&choice.expr, choice.arms.iter().map(|arm| syntax::head(arm).0), true)?;
         let (mut heads, mut bodies) = (Vec::new(), Vec::new());
-        for syn::Arm { attrs, pat, guard, body: own, .. } in &choice.arms {
+        for arm @ syn::Arm { attrs, body: own, .. } in &choice.arms {
+            let (pat, guard) = syntax::head(arm);
             self.within(|this| {
                 this.scope.bind(pat, Some(&choice.expr));
-                let guard = guard.as_ref().map(|(_, guard)| this.test(guard)).transpose()?.into_iter();
+                let guard = guard.map(|guard| this.test(guard)).transpose()?.into_iter();
                 heads.push(quote!(#(#attrs)* #pat #(if #guard)*));
                 bodies.push(this.within(|this| body(this, own)));
                 Ok(())
