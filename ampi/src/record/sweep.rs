@@ -114,7 +114,9 @@ impl Line {
                     return Err(damaged());
                 }
                 let posting = self.prepare(pattern, record.element_vars, flow)?;
-                if whole && !(self.racy && pattern.collective.root().is_some()) {
+                // MPI may add in another order in the nonblocking call.
+                let keeps_bits = pass == Pass::Replay && pattern.collective.reduces();
+                if whole && (keeps_bits || !(self.racy && pattern.collective.root().is_some())) {
                     self.run(pattern, posting, flow, site)?;
                     return self.post_held();
                 }

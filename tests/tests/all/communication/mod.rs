@@ -15,4 +15,5 @@ mod owned;
 mod profiling;
 mod requests;
 mod saving;
+mod sums;
 mod windows;
