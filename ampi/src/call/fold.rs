@@ -8,8 +8,8 @@ use crate::Result;
 use crate::comm::{Request, Status};
 use crate::data::{Element, Reduction, View, ViewMut};
 use crate::pattern::{Blocks, Collective, Pattern};
-use crate::transport::Builtin;
 use crate::transport::memory::Loan;
+use crate::transport::{Builtin, Number};
 
 pub(crate) struct Fold<'s, 'r, 'p, T: Element, R> {
     pub transfer: Transfer<'s, 'r, 'p, T>,
@@ -17,20 +17,20 @@ pub(crate) struct Fold<'s, 'r, 'p, T: Element, R> {
 }
 
 impl<T: Element, R: Reduction<T>> Fold<'_, '_, '_, T, R> {
-    /// MPI's own reduction, if it has this one and the tape can transpose it.
+    /// The transport's reduction, if it has this one, the tape can transpose it, and `f64` then rounds as `Var` does.
     #[inline]
     fn builtin() -> Option<Builtin> {
-        R::BUILTIN.filter(|&builtin| T::VARS == 0 || builtin == Builtin::Sum)
+        R::BUILTIN.filter(|builtin| match builtin {
+            Builtin::Sum => true,
+            Builtin::Product => !matches!(T::NUMBER, Number::F32 | Number::F64),
+            Builtin::Min | Builtin::Max => T::VARS == 0,
+        })
     }
 
     fn own_elements(&self, call: &Call) -> Result<Vec<T>> {
         self.transfer.check_counts(call)?;
         Ok(self.transfer.send.to_vec(self.transfer.pattern.send.stretches(call.group.size)))
     }
-}
-
-fn combine<T: Copy>(reduction: &impl Reduction<T>, left: &[T], right: &[T]) -> Vec<T> {
-    left.iter().zip(right).map(|(&left, &right)| reduction.combine(left, right)).collect()
 }
 
 /// Sends `own` to one rank and receives as many elements from another; either may be absent.
@@ -43,15 +43,18 @@ fn pass<T: Element>(call: Call, own: &[T], to: Option<usize>, from: Option<usize
 }
 
 /// Reduces along a binomial tree. The result is rank 0's.
-fn to_first_rank<T: Element>(call: Call, reduction: &impl Reduction<T>, mut own: Vec<T>) -> Result<Vec<T>> {
+fn to_first_rank<T: Element>(call: Call, reduction: &impl Reduction<T>, own: Vec<T>) -> Result<Vec<T>> {
     let (rank, size) = (call.group.rank, call.group.size);
+    let (len, mut own) = (own.len(), reduction.partial(own));
     for distance in doublings(size) {
         if rank & distance != 0 {
-            return pass(call, &own, Some(rank - distance), None);
+            pass(call, &own, Some(rank - distance), None)?;
+            break;
         } else if rank + distance < size {
-            own = combine(reduction, &own, &pass(call, &own, None, Some(rank + distance))?);
+            own = reduction.combine_partial(&own, &pass(call, &own, None, Some(rank + distance))?);
         }
     }
+    own.truncate(len);
     Ok(own)
 }
 
@@ -59,17 +62,19 @@ fn to_first_rank<T: Element>(call: Call, reduction: &impl Reduction<T>, mut own:
 fn scan<T: Element>(
     call: Call,
     reduction: &impl Reduction<T>,
-    mut own: Vec<T>,
+    own: Vec<T>,
     exclusive: bool,
 ) -> Result<Vec<T>> {
     let (rank, size) = (call.group.rank, call.group.size);
+    let (len, mut own) = (own.len(), reduction.partial(own));
     for distance in doublings(size) {
         let from = rank.checked_sub(distance);
         let earlier = pass(call, &own, Some(rank + distance).filter(|&to| to < size), from)?;
         if from.is_some() {
-            own = combine(reduction, &earlier, &own);
+            own = reduction.combine_partial(&earlier, &own);
         }
     }
+    own.truncate(len);
     if exclusive {
         pass(call, &own, Some(rank + 1).filter(|&to| to < size), rank.checked_sub(1))
     } else {
@@ -146,9 +151,9 @@ impl<'s, 'r, T: Element, R: Reduction<T> + 'r> Operation<'s, 'r> for Fold<'s, 'r
             call.finish_collective(started, &mut (&mut all).into())?;
             let blocks = all.chunks(count.max(1)).enumerate().filter(|(from, _)| asked.connects(*from, rank));
             let total = blocks
-                .map(|(_, block)| block.to_vec())
-                .reduce(|left, right| combine(&reduction, &left, &right));
-            receive.assign(&total.unwrap_or_default());
+                .map(|(_, block)| reduction.partial(block.to_vec()))
+                .reduce(|left, right| reduction.combine_partial(&left, &right));
+            receive.assign(total.as_ref().map_or(&[], |total| &total[..count]));
             Ok(Status::default())
         })
     }

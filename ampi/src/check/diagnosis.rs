@@ -68,8 +68,8 @@ pub(super) fn explain(line: &Line, origin: &Point, central: f64) -> Result<f64> 
         ensure!(
             is_within_the_kinks(line, origin, &beside, tolerance)?,
             Mismatch,
-            "the gradient is wrong at this very point, though right just beside it: {slopes}. Look at what ties \
-             and special cases give for their derivative; `tapedoc check` lists the ties on a saved tape"
+            "the gradient is wrong at this very point, though right just beside it: {slopes}. Look at what `if`s, \
+             `select`s and special cases give at a tie; `tapedoc check` lists the ties on a saved tape"
         );
         for (side, step) in sides.iter().zip([-step, step]) {
             // A gap that comes from curvature shrinks with the step.

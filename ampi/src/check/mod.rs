@@ -42,7 +42,8 @@ impl Driver {
     ///
     /// Each input moves by about 1e-6 of its size, or of 1 if it is zero. If that disagrees, 1e-4 and 1e-8 are
     /// tried, since a step may drown in a long sum's rounding, or cross a kink. If all disagree, one-sided slopes
-    /// and gradients just beside `x` tell why. A kink at which the gradient is the mean of the slopes passes.
+    /// and gradients just beside `x` tell why. A kink at which the gradient is the mean of the slopes passes,
+    /// as does a lone tie of `max` or `min`.
     ///
     /// # Errors
     /// On every rank, if the error is above 1e-6 and more than rounding explains; and as for

@@ -7,7 +7,7 @@ use super::Comm;
 use crate::Result;
 use crate::call::edges::{Edge, Edges};
 use crate::call::{Call, Operation};
-use crate::data::{Element, Numeric, Reduction, View};
+use crate::data::{Element, Numeric, Reduction, Ties, View};
 use crate::error::ensure;
 use crate::job::requests::{Party, RequestInfo};
 use crate::transport::Builtin;
@@ -141,8 +141,9 @@ impl<T: Numeric> Window<T> {
                 |list: &[Access]| list.iter().filter(|access| access[0] != GET).map(|access| access[2]).sum();
             let expected = accesses.iter().map(|(&origin, list)| (origin, size(list)));
             let written = queues.into_iter().map(|(target, queue)| (target, queue.written));
+            let mut ties = Ties::new();
             for (origin, elements) in exchange(call, written, expected, T::blank())? {
-                self.apply(&accesses[&origin], elements);
+                self.apply(&accesses[&origin], elements, &mut ties);
             }
             self.fences += 1;
             Ok(())
@@ -154,14 +155,12 @@ impl<T: Numeric> Window<T> {
         self.memory
     }
 
-    fn apply(&mut self, accesses: &[Access], elements: Vec<T>) {
+    fn apply(&mut self, accesses: &[Access], elements: Vec<T>, ties: &mut Ties<T>) {
         let writes = accesses.iter().filter(|access| access[0] != GET);
         let places =
             writes.flat_map(|&[kind, offset, count]| (offset..offset + count).map(move |at| (kind, at)));
         for ((kind, at), element) in places.zip(elements) {
-            let old = self.memory[at];
-            self.memory[at] =
-                ACCUMULATIONS.get(kind).map_or(element, |&how| T::reduce_pair(how, old, element));
+            self.memory[at] = ties.write(at, ACCUMULATIONS.get(kind).copied(), self.memory[at], element);
         }
     }
 

@@ -10,6 +10,7 @@ mod wire;
 
 pub use element::{Element, Real};
 pub use layout::Layout;
+pub(crate) use reduction::Ties;
 pub use reduction::{Max, MaxLoc, Min, MinLoc, Numeric, Product, Reduction, Sum};
 pub use view::{InPlace, View, ViewMut};
 pub use wire::{Packer, Unpacker, field_size};

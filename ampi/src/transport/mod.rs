@@ -3,6 +3,7 @@
 pub(crate) mod memory;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
+mod reduce;
 pub(crate) mod threads;
 pub(crate) mod timed;
 pub(crate) mod watch;

@@ -46,6 +46,7 @@ pub use flow::Flow;
 pub(crate) use flow::Port;
 pub use push::{Handle, Operands, Results, is_recording};
 
+pub use crate::scalar::extrema::greatest;
 pub use crate::trial::refuse as refuse_trial;
 use crate::{Error, Result};
 

@@ -110,7 +110,9 @@ mod tests {
     #[test]
     fn partials_match_finite_differences() {
         let step = 1e-6;
-        for &op in Op::ALL.iter().filter(|&&op| op != Op::StopGradient && !op.is_guard()) {
+        // The derivatives of these are not those of their values alone.
+        let others = [Op::StopGradient, Op::Greatest, Op::Fused, Op::WithSlope];
+        for &op in Op::ALL.iter().filter(|op| !others.contains(op) && !op.is_guard()) {
             let mut checked = 0;
             for (a, b) in POINTS {
                 let c = a - b;

@@ -73,10 +73,10 @@ operations! { |a, b, c, r|
     Sub "sub" "#1 - #2" = a - b; [NONE] 1.0, [NONE] -1.0;
     Mul "mul" r"#1 \cdot #2" = a * b; [B] b, [A] a;
     Div "div" "#1 / #2" = a / b; [B] b.of(Recip), [B | R] -(r * b.of(Recip));
-    // A tie goes to the left operand, and a NaN loses.
-    Max "max" r"\max(#1, #2)" = if (b > a) | a.is_nan() { b } else { a };
+    // Only older files have these two. They do not keep `b`, and so give the whole of a tie to `a`.
+    LeftMax "max" r"\max(#1, #2)" = if (b > a) | a.is_nan() { b } else { a };
         [A | R] first_if(r.with(Same, a)), [A | R] second_if(r.with(Same, a));
-    Min "min" r"\min(#1, #2)" = if (b < a) | a.is_nan() { b } else { a };
+    LeftMin "min" r"\min(#1, #2)" = if (b < a) | a.is_nan() { b } else { a };
         [A | R] first_if(r.with(Same, a)), [A | R] second_if(r.with(Same, a));
     Lt "lt" "[#1 < #2]" = truth(a < b); [NONE] 0.0, [NONE] 0.0;
     Le "le" r"[#1 \le #2]" = truth(a <= b); [NONE] 0.0, [NONE] 0.0;
@@ -154,6 +154,20 @@ operations! { |a, b, c, r|
         [A | B] second_if(b.with(Le, a)), [A | B] first_if(b.with(Le, a));
     TakeGreaterOrEqual "take_greater_or_equal" r"\max\nolimits_{\ge}(#1, #2)" = if b >= a { b } else { a };
         [A | B] second_if(a.with(Le, b)), [A | B] first_if(a.with(Le, b));
+    // A NaN loses. Of 0.0 and -0.0 the value is `b`, as `f64` mostly has it.
+    Max "max" r"\max(#1, #2)" = if (a > b) | b.is_nan() { a } else { b };
+        [A | B] a.with(MaxShare, b), [A | B] 1.0 - a.with(MaxShare, b);
+    Min "min" r"\min(#1, #2)" = if (a < b) | b.is_nan() { a } else { b };
+        [A | B] a.with(MinShare, b), [A | B] 1.0 - a.with(MinShare, b);
+    MaxShare "max_share" r"\partial_1 \max(#1, #2)" = share((a > b) | b.is_nan(), a == b); [NONE] 0.0, [NONE] 0.0;
+    MinShare "min_share" r"\partial_1 \min(#1, #2)" = share((a < b) | b.is_nan(), a == b); [NONE] 0.0, [NONE] 0.0;
+    // A step of a reduction. Its value does not depend on the order, and `c` is the share that goes to `b`.
+    Greatest steered by c "greatest" r"\max\nolimits_{#3}(#1, #2)" =
+        if a == b { f64::from_bits(a.to_bits() & b.to_bits()) } else if (a > b) | b.is_nan() { a } else { b };
+        [C] 1.0 - c, [C] c;
+    // The two halves of `mul_add`. A replay of the scalar tape takes `c` from the record.
+    Fused steered by c "fused" r"\mathrm{fma}(#1, #2, #3)" = a.mul_add(b, c); [C] 0.0, [C] 0.0;
+    WithSlope "with_slope" r"{#1}_{\partial #2}" = a; [NONE] 0.0, [NONE] 1.0;
 }
 
 impl Op {
@@ -201,6 +215,11 @@ fn second_if<N: Number>(condition: Term<N>) -> Term<N> {
 #[inline(always)]
 fn truth(holds: bool) -> f64 {
     if holds { 1.0 } else { 0.0 }
+}
+
+#[inline(always)]
+fn share(wins: bool, ties: bool) -> f64 {
+    truth(wins) + if ties { 0.5 } else { 0.0 }
 }
 
 /// `x / h^2` without overflow, and 0 at the origin.

@@ -65,6 +65,8 @@ pub enum Record<'a> {
 #[derive(Clone)]
 pub struct Records<'a>(Chunk<'a>);
 
+const COMPARING: [Op; 4] = [Op::Lt, Op::Le, Op::Max, Op::Min];
+
 /// Runs `$body` with `$layout` bound to the layout of `$code`, or else `$other`. For the common operations,
 /// which are arithmetic and the first few functions, it is a constant, so that each gets straight-line code
 /// of its own. The rest are taken only with `$all`; so is the layout of guards and selections, and for comparisons the
@@ -84,12 +86,10 @@ macro_rules! dispatch {
         } else if $all && $code & !7 == FIRST_LISTED_CODE {
             dispatch!(@ $code, [4 2 1], FIRST_LISTED_CODE, $layout $body)
         } else if $all && let Some(looked_up) = Layout::of($code) {
-            // Only the listed codes above have a third operand.
-            let looked_up = Layout { sources: [looked_up.sources[0], looked_up.sources[1], Source::Absent], ..looked_up };
-            let op = looked_up.op as u8 - 4;
-            if op < 4 {
-                branch!(op, [2 1], OP = 4 => {
-                    let $layout = Layout { op: const { Op::ALL[OP as usize] }, ..looked_up };
+            if let Some(index) = COMPARING.iter().position(|&op| op == looked_up.op) {
+                let sources = [looked_up.sources[0], looked_up.sources[1], Source::Absent];
+                branch!(index, [2 1], INDEX = 0 => {
+                    let $layout = Layout { op: const { COMPARING[INDEX as usize] }, sources, ..looked_up };
                     $body
                 })
             } else {

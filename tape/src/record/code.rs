@@ -35,8 +35,8 @@ pub(crate) const FIRST_UNARY_CODE: u8 = 160;
 /// Earlier operations have a code for every form. From this one on, they have only those that are `LISTED`.
 const FIRST_LISTED_OP: u8 = Op::Branch as u8;
 pub(crate) const FIRST_LISTED_CODE: u8 = 152;
-/// The codes from 230 to 247 are free.
-const LISTED: [(u8, Op, [Source; 3]); 12] = [
+/// The codes from 243 to 247 are free.
+const LISTED: [(u8, Op, [Source; 3]); 25] = [
     (152, Op::Branch, [Offset, Constant, Absent]),
     (153, Op::Branch, [Previous, Constant, Absent]),
     (154, Op::Same, [Offset, Constant, Absent]),
@@ -49,6 +49,19 @@ const LISTED: [(u8, Op, [Source; 3]); 12] = [
     (227, Op::TakeGreater, [Offset, Offset, Absent]),
     (228, Op::TakeLessOrEqual, [Offset, Offset, Absent]),
     (229, Op::TakeGreaterOrEqual, [Offset, Offset, Absent]),
+    (230, Op::Max, [Offset, Offset, Absent]),
+    (231, Op::Max, [Offset, Constant, Absent]),
+    (232, Op::Max, [Constant, Offset, Absent]),
+    (233, Op::Min, [Offset, Offset, Absent]),
+    (234, Op::Min, [Offset, Constant, Absent]),
+    (235, Op::Min, [Constant, Offset, Absent]),
+    (236, Op::Greatest, [Offset, Offset, Offset]),
+    (237, Op::Greatest, [Offset, Constant, Offset]),
+    (238, Op::Greatest, [Constant, Offset, Offset]),
+    (239, Op::Fused, [Offset, Offset, Offset]),
+    (240, Op::Fused, [Offset, Constant, Offset]),
+    (241, Op::WithSlope, [Offset, Offset, Absent]),
+    (242, Op::WithSlope, [Constant, Offset, Absent]),
 ];
 /// Codes from here on are frames.
 pub(crate) const FIRST_FRAME_CODE: u8 = 248;
@@ -320,7 +333,7 @@ mod tests {
                 FIRST_UNARY_OP..FIRST_LISTED_OP => UNARY_FORMS.to_vec(),
                 _ => listed.collect(),
             };
-            assert!(!forms.is_empty(), "{op:?}");
+            assert_eq!(forms.is_empty(), matches!(op, Op::MaxShare | Op::MinShare), "{op:?}");
             for sources in forms {
                 assert_eq!(sources.iter().filter(|&&source| source != Absent).count(), op.arity(), "{op:?}");
                 let code = encode(op, sources);

@@ -47,7 +47,22 @@ impl Float for Var {
         sin Sin, cos Cos, tan Tan, asin Asin, acos Acos, atan Atan,
         sinh Sinh, cosh Cosh, tanh Tanh, asinh Asinh, acosh Acosh, atanh Atanh
     );
-    binary!(powf Pow, max Max, min Min, hypot Hypot, atan2 Atan2, copysign Copysign);
+    binary!(hypot Hypot, atan2 Atan2, copysign Copysign);
+
+    #[inline]
+    fn max(self, other: Var) -> Var {
+        self.extremum(Op::Max, other)
+    }
+
+    #[inline]
+    fn min(self, other: Var) -> Var {
+        self.extremum(Op::Min, other)
+    }
+
+    #[inline(always)]
+    fn powf(self, exponent: Var) -> Var {
+        self.power(exponent)
+    }
 
     #[allow(clippy::eq_op)]
     #[track_caller]
@@ -95,16 +110,17 @@ impl Float for Var {
         self - self.trunc()
     }
 
-    /// Rounds twice, where `f64` rounds once.
     #[inline]
     fn mul_add(self, factor: Var, term: Var) -> Var {
-        self * factor + term
+        self.fused(factor, term)
     }
 
-    #[inline]
+    #[inline(always)]
     fn powi(self, exponent: i32) -> Var {
         // Products vectorise, and round as `f64::powi` does.
         match exponent {
+            // The optimiser takes a literal's power in one step, for `f64` too.
+            _ if self.is_constant() => Var::constant(self.unguarded().powi(exponent)),
             2 => self.unary(Op::Square),
             3 => self * self.unary(Op::Square),
             4 => self.unary(Op::Square).unary(Op::Square),
@@ -125,13 +141,11 @@ impl Float for Var {
     }
 
     fn clamp(self, low: Var, high: Var) -> Var {
-        // Selections, since `max` and `min` would drop a NaN.
-        use super::Real;
-        (low - self).select(low, (self - high).select(high, self))
+        self.clamped(low, high)
     }
 
     fn abs_sub(self, other: Var) -> Var {
-        super::Real::select(self.binary::<{ Op::Le as u8 }>(other), Var::ZERO, self - other)
+        self.excess_over(other)
     }
 
     fn sin_cos(self) -> (Var, Var) {
@@ -225,10 +239,12 @@ impl ToPrimitive for Var {
 }
 
 impl FromPrimitive for Var {
+    #[inline]
     fn from_i64(n: i64) -> Option<Var> {
         Some(Var::constant(n as f64))
     }
 
+    #[inline]
     fn from_u64(n: u64) -> Option<Var> {
         Some(Var::constant(n as f64))
     }
@@ -294,6 +310,7 @@ macro_rules! powers {
         impl Pow<$exponent> for Var {
             type Output = Var;
 
+            #[inline(always)]
             fn pow(self, exponent: $exponent) -> Var {
                 self.$method(exponent.into())
             }

@@ -62,14 +62,14 @@ pub trait Real:
     #[must_use]
     fn stop_gradient(self) -> Self;
 
-    /// `max` with a constant. A tie keeps the derivative, and a NaN gives `low`.
+    /// `max` with a constant. A tie halves the derivative, and a NaN gives `low`.
     #[must_use]
     #[inline(always)]
     fn at_least(self, low: f64) -> Self {
         self.max(Self::constant(low))
     }
 
-    /// `min` with a constant. A tie keeps the derivative, and a NaN gives `high`.
+    /// `min` with a constant. A tie halves the derivative, and a NaN gives `high`.
     #[must_use]
     #[inline(always)]
     fn at_most(self, high: f64) -> Self {
@@ -107,7 +107,7 @@ impl Var {
     /// `powf` with an `f64` or a `Var` as the exponent, or `powi` with an integer.
     // Importing `Pow` instead would hide the integers' own `pow` behind a reference.
     #[must_use]
-    #[inline]
+    #[inline(always)]
     pub fn pow<E>(self, exponent: E) -> Var
     where
         Var: Pow<E, Output = Var>,
@@ -130,6 +130,17 @@ impl Real for f64 {
     #[inline(always)]
     fn stop_gradient(self) -> f64 {
         self
+    }
+
+    // Unlike `f64::max` and `f64::min`, these are sure of the sign of a zero.
+    #[inline(always)]
+    fn at_least(self, low: f64) -> f64 {
+        if (self > low) | low.is_nan() { self } else { low }
+    }
+
+    #[inline(always)]
+    fn at_most(self, high: f64) -> f64 {
+        if (self < high) | high.is_nan() { self } else { high }
     }
 
     #[inline(always)]

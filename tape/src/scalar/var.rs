@@ -86,6 +86,21 @@ impl Var {
         }
     }
 
+    /// A maximum or minimum, whose operands are never [`Previous`](Source::Previous).
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn extremum(self, op: Op, other: Var) -> Var {
+        let (a, b, value) = (self.value, other.value, op.value(self.value, other.value));
+        let (ids, values) = ([self.id, other.id, 0], [a, b, 0.0, value]);
+        let declined = || declined(op, self.id, other.id, a, b, value);
+        let id = match ids {
+            [0, 0, _] => 0,
+            [_, 0, _] => cursor::by_offsets(op, [Offset, Constant, Absent], ids, values, declined),
+            [0, _, _] => cursor::by_offsets(op, [Constant, Offset, Absent], ids, values, declined),
+            _ => cursor::by_offsets(op, [Offset, Offset, Absent], ids, values, declined),
+        };
+        Var { value, id }
+    }
+
     /// Itself, with no id unless it is a value of the current recording.
     #[inline]
     pub(crate) fn current(self) -> Var {

@@ -88,21 +88,6 @@ fn operands_beyond_an_offsets_reach_compile() {
 }
 
 #[test]
-fn running_maxima_vectorise_and_keep_their_ties() {
-    let speed = |x: Var| x.abs() + (x * x + 9.0).sqrt();
-    let mut x = vec![1.0; 3000];
-    (x[700], x[2100]) = (4.0, -4.0);
-    let mut first = compiled(|x| x.iter().map(|&x| speed(x)).fold(Var::constant(0.0), Var::max));
-    let mut last = compiled(|x| x.iter().map(|&x| speed(x)).reduce(|most, term| term.max(most)).unwrap());
-    for (f, winner, slope) in [(&mut first, 700, 1.8), (&mut last, 2100, -1.8)] {
-        f.gradient(&vec![2.0; x.len()]).unwrap();
-        let (value, mut gradient) = f.gradient(&x).unwrap();
-        assert!((std::mem::take(&mut gradient[winner]) - slope).abs() < 1e-15);
-        assert_eq!((value, gradient, f.usage().replays), (9.0, vec![0.0; x.len()], 1));
-    }
-}
-
-#[test]
 fn a_sum_may_end_inside_a_loop_body() {
     let mut f = compiled(|x| {
         let mut rows = Vec::new();

@@ -68,7 +68,7 @@ fn short_forms_have_the_bits_of_the_long_ones() {
 fn short_forms_have_derivatives() {
     assert_gradient(&[4.0], &[3.0], |x| x[0].pow(1.5));
     assert_gradient(&[1.0, 3.0], &[3.0, 0.0], |x| x[0].pow(x[1]));
-    for (x, slope) in [(-1.0, 0.0), (0.0, 1.0), (0.5, 1.0), (1.0, 1.0), (2.0, 0.0)] {
+    for (x, slope) in [(-1.0, 0.0), (0.0, 0.5), (0.5, 1.0), (1.0, 0.5), (2.0, 0.0)] {
         assert_gradient(&[x], &[slope], |x| x[0].at_least(0.0).at_most(1.0));
     }
 }

@@ -8,6 +8,8 @@ mod random_programs;
 mod recording;
 mod refused;
 mod reuse;
+mod rounding;
 mod scalars;
 mod selections;
 mod tables;
+mod ties;

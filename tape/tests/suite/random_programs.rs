@@ -72,7 +72,7 @@ fn compute<T: Real>(op: u8, a: T, b: T, turn: usize) -> T {
         15 => a.hypot(b + 3.0).ln(),
         16 => (a.cos() + 1.5).powf(b.tanh()),
         17 => T::constant(0.75),
-        18 => -a,
+        18 => (-a).mul_add(T::constant(0.5), b),
         _ => a.atan2(b * b + 1.0),
     }
 }

@@ -43,15 +43,9 @@ fn singularities_that_matter_stay() {
 }
 
 #[test]
-fn kinks_and_ties() {
+fn kinks() {
     assert_gradient(&[0.0], &[2.0], |x| x[0].abs() + 2.0 * x[0]);
     assert_gradient(&[-0.0], &[2.0], |x| x[0].abs() + 2.0 * x[0]);
-    for pick in [<Var as Float>::max, <Var as Float>::min] {
-        assert_gradient(&[1.0, 1.0], &[1.0, 0.0], |x| pick(x[0], x[1]));
-        assert_gradient(&[1.0], &[1.0], |x| pick(x[0], x[0]));
-        assert_gradient(&[1.0], &[1.0], |x| pick(x[0], Var::nan()));
-        assert_gradient(&[1.0], &[1.0], |x| pick(Var::nan(), x[0]));
-    }
 }
 
 #[test]

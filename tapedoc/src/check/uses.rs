@@ -64,7 +64,12 @@ pub(super) fn of_operands(step: &Step) -> [Use; 3] {
         Op::When => [Value, taken_if(is_positive(a))],
         Op::Unless => [Value, taken_if(!is_positive(a))],
         Op::Copysign => [Derivative, Value],
-        op if is_stepwise(op) || op.is_guard() || op == Op::StopGradient => [Value; 2],
+        Op::WithSlope => [Value, Derivative],
+        Op::Greatest => {
+            [c != Some(1.0), c != Some(0.0)].map(|shares| if shares { Derivative } else { Value })
+        }
+        Op::Max | Op::Min if a == b => [Derivative; 2],
+        op if is_stepwise(op) || op.is_guard() || matches!(op, Op::StopGradient | Op::Fused) => [Value; 2],
         op if is_extremum(op) => {
             let result = result.or_else(|| Some(op.value(a?, b?)));
             if a.map(f64::to_bits) == result.map(f64::to_bits) {
@@ -88,5 +93,6 @@ pub(super) fn is_stepwise(op: Op) -> bool {
 #[inline(always)]
 pub(super) fn is_extremum(op: Op) -> bool {
     use Op::*;
-    matches!(op, Max | Min | TakeLess | TakeGreater | TakeLessOrEqual | TakeGreaterOrEqual)
+    matches!(op, Max | Min | LeftMax | LeftMin | Greatest)
+        || matches!(op, TakeLess | TakeGreater | TakeLessOrEqual | TakeGreaterOrEqual)
 }

@@ -133,7 +133,8 @@ fn compare_steps((left, a): (&mut Side, &Step), (right, b): (&mut Side, &Step)) 
             Expectation::Outcome(_) => Cause::Outcome,
             Expectation::Value(_) => Cause::GuardedValue,
         })),
-        None if a.op() != b.op() => Some(Cause::Operation),
+        // Older files have another `max` and `min`.
+        None if a.op() != b.op() && a.op().name() != b.op().name() => Some(Cause::Operation),
         None => match operands.flatten().next() {
             Some(Cause::Constant) if a.op() == Op::Same => Some(Cause::GuardedValue),
             cause => cause,

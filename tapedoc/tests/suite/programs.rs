@@ -148,3 +148,21 @@ fn extrema<T: Real>(a: T, b: T, c: T) -> [T; 2] {
     let [least, most] = [if b < a { b } else { a }, if b > a { b } else { a }];
     [if c <= least { c } else { least }, if c >= most { c } else { most }]
 }
+
+/// `ties.bin`, on 3 ranks: ties of `max`, `min` and a reduction, and `mul_add`, each in every form. Only one tie is on
+/// any path, so a central difference in one input gives the mean of the two slopes.
+pub fn ties<T: Real>(world: &Comm, x: &[T]) -> ampi::Result<T> {
+    let [a, b, c] = inputs(world.rank()).map(T::constant);
+    let most = x[0].max(x[1] - 0.25) + x[1].max(b) * 2.0 + c.max(x[2]) * 3.0;
+    let least = x[2].min(x[0] - 0.25) * 5.0 + x[0].min(a) * 7.0 + b.min(x[1]) * 11.0;
+    let fused = x[0].mul_add(x[1], x[2]) + c.mul_add(x[1], a);
+    let (tied, low) = (x[0] - a, T::constant(-1.0));
+    let parts = [[tied, tied, low], [tied, low, tied], [low, tied, tied]][world.rank()];
+    let [p, q, r] = world.allreduce_one(parts, Max)?;
+    world.allreduce_one(most + least + fused + p * 13.0 + q * 17.0 + r * 19.0, Sum)
+}
+
+/// `left_ties.bin`, on one rank at (2, 2), from the time when the left operand got the whole of a tie.
+pub fn left_ties(x: &[Var]) -> Var {
+    x[0].max(x[1]) + 10.0 * x[1].min(x[0]) + 100.0 * x[0].at_least(2.0) + 1000.0 * x[1].at_most(2.0)
+}

@@ -33,7 +33,7 @@ fn matches_finite_differences(name: &str, ranks: usize, program: fn(&Comm, &[f64
     for rank in 0..ranks {
         assert_close(&numbers(&shares[rank]["gradient"]), &[0, 1, 2].map(|input| slope(rank, input)), 1e-7);
     }
-    assert!(folder.ok("check tape.bin").starts_with("ok"));
+    assert!(folder.ok("check tape.bin").lines().last().unwrap().starts_with("ok"));
 }
 
 #[test]
@@ -48,10 +48,33 @@ fn selections_and_look_ups() {
 }
 
 #[test]
+fn ties_and_fused_products() {
+    matches_finite_differences("ties.bin", 3, programs::ties);
+}
+
+/// Their records lack the second operand, so a tie cannot be told from a win.
+#[test]
+fn older_maxima_and_minima_keep_the_gradient_that_they_were_recorded_with() {
+    let folder = Folder::with("left_ties.bin");
+    assert_eq!(numbers(&folder.json("grad tape.bin")[0][0]["gradient"]), [101.0, 1010.0]);
+    assert_has(&folder.ok("check tape.bin"), &["2 ties of `max`", "2 ties of `min`"]);
+    let parts = file::open(committed("left_ties.bin")).unwrap().whole().unwrap();
+    let tape = parts[0].load(DEFAULT_LOAD_LIMIT, |_| Ok(None)).unwrap();
+    assert_eq!(tape.tangent(&[1.0, -1.0]).unwrap(), [-909.0]);
+    let (mut program, mut gradient) = (tape.compile().unwrap(), [0.0; 2]);
+    assert!(program.replay(&[1.0, 3.0], &mut [0.0]).unwrap());
+    program.reverse(&[1.0], &mut gradient).unwrap();
+    assert_eq!(gradient, [10.0, 1.0]);
+
+    folder.save("new.bin", &[2.0, 2.0], programs::left_ties);
+    assert_eq!(numbers(&folder.json("grad new.bin")[0][0]["gradient"]), [55.5, 505.5]);
+}
+
+#[test]
 fn they_keep_their_versions() {
     let version = |name| file::open(committed(name)).unwrap().whole().unwrap()[0].version();
     assert_eq!(["tour.bin", "profiled.bin", "calls.bin", "ops.bin", "external.bin"].map(version), [1; 5]);
-    assert_eq!(version("branches.bin"), 2);
+    assert_eq!(["branches.bin", "left_ties.bin", "ties.bin"].map(version), [2; 3]);
 }
 
 #[test]
@@ -74,13 +97,13 @@ fn a_users_external() {
 
 #[test]
 fn they_hold_every_kind_of_record() {
-    let rows = ["ops.bin", "calls.bin", "external.bin", "branches.bin"]
+    let rows = ["ops.bin", "calls.bin", "external.bin", "branches.bin", "ties.bin"]
         .map(|name| Folder::with(name).json("dump tape.bin"))
         .concat();
     let seen: BTreeSet<_> =
         rows.iter().flat_map(|row| [row["op"].as_str(), row["role"].as_str()]).flatten().collect();
     // Only derivatives are made of these.
-    let unrecordable = ["chain", "sign", "non_negative"];
+    let unrecordable = ["chain", "sign", "non_negative", "max_share", "min_share"];
     let ops = tape::record::Op::ALL.iter().map(|op| op.name()).filter(|name| !unrecordable.contains(name));
     let others = "inputs outputs triple copy gap table begin_section end_section end_of_chunk send receive post sent start \
         complete barrier bcast reduce allreduce gather gatherv scatter scatterv allgather allgatherv alltoall alltoallv \

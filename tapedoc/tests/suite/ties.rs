@@ -77,19 +77,37 @@ fn they_are_located_and_summed_over_ranks() {
 }
 
 #[test]
+fn both_sides_of_a_tie_carry_the_gradient() {
+    assert_has(&findings(|x| (x[1] - 2.0).max(x[0].abs())).concat(), &["1 tie of `max`", "1 kink of `abs`"]);
+    assert_has(&findings(|x| x[0].abs().min(x[1] - 2.0)).concat(), &["1 tie of `min`", "1 kink of `abs`"]);
+    assert_has(&findings(|x| x[1].mul_add(x[2], x[0].abs())).concat(), &["1 kink of `abs`"]);
+}
+
+#[test]
+fn a_reduction_is_listed_only_if_ranks_tie() {
+    let check = |part: fn(&Comm, &[Var]) -> Var| {
+        Folder::recording(3, |world, x| Ok(world.allreduce_one(part(world, x), Min)? + x[1] + x[2]))
+            .ok("check tape.bin")
+    };
+    let tied = check(|world, x| x[0] - world.rank() as f64);
+    assert_has(&tied, &["2 ties of a `Max` or `Min` reduction"]);
+    assert_eq!((tied.lines().count(), check(|_, x| x[0]).lines().count()), (2, 1), "{tied}");
+}
+
+#[test]
 fn a_large_tape_is_judged_by_the_values_that_it_keeps_unless_it_is_run_again() {
     let (folder, recording) = (Folder::new(), Recording::start());
     let x = recording.inputs(&[0.0, 2.0]);
     recording.skip_ids(1 << 23);
-    let y = x[0].abs() + x[1].at_least(2.0) + x[1].min(x[0] + 2.0);
+    let y = x[0].abs() + x[1].at_least(2.0) + x[1].min(x[0] + 2.0) + x[1].floor();
     recording.finish(&[y]).unwrap().save(folder.path("tape.bin")).unwrap();
     assert_has(
         &folder.ok("check tape.bin"),
-        &["1 kink of `abs`", "1 tie of `max`", "too large", "for 1 record\n"],
+        &["1 kink of `abs`", "1 tie of `max`", "1 tie of `min`", "too large", "for 1 record\n"],
     );
     let all = folder.ok("check tape.bin --rerun");
-    assert_has(&all, &["1 kink of `abs`", "1 tie of `max`", "1 tie of `min`"]);
-    assert_eq!(all.lines().count(), 4, "{all}");
+    assert_has(&all, &["1 kink of `abs`", "1 tie of `max`", "1 tie of `min`", "1 step of `floor`"]);
+    assert_eq!(all.lines().count(), 5, "{all}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use mpi_sys::*;
 use smallvec::SmallVec;
 
+use super::operators::operator;
 use crate::error::ensure;
 use crate::pattern::{Blocks, Collective, Pattern};
 use crate::transport::{Builtin, Envelope, Filter, Number, Unit, truncated};
@@ -68,18 +69,6 @@ pub(super) fn datatype(number: Number) -> MPI_Datatype {
             Number::I64 => RSMPI_INT64_T,
             Number::F32 => RSMPI_FLOAT,
             Number::F64 => RSMPI_DOUBLE,
-        }
-    }
-}
-
-fn operator(reduction: Builtin) -> MPI_Op {
-    // SAFETY: these are constants of the C shim.
-    unsafe {
-        match reduction {
-            Builtin::Sum => RSMPI_SUM,
-            Builtin::Product => RSMPI_PROD,
-            Builtin::Min => RSMPI_MIN,
-            Builtin::Max => RSMPI_MAX,
         }
     }
 }
@@ -196,7 +185,7 @@ pub(super) unsafe fn collective(
     // Only a side that varies has arrays, and MPI reads no others.
     let (sc, rc) = (counts.as_ptr(), counts[send_arrays..].as_ptr());
     let (sd, rd) = (sc.wrapping_add(handle.size), rc.wrapping_add(handle.size));
-    let (t, op) = (datatype(unit.number), operator(reduction));
+    let (t, op) = (datatype(unit.number), operator(reduction, unit.number)?);
     let root = pattern.collective.root().unwrap_or(0) as c_int;
 
     macro_rules! call {

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod calls;
+mod operators;
 
 use std::cell::RefCell;
 use std::ffi::c_int;

@@ -1,12 +1,12 @@
 //! Works out one rank's result of a collective from what all ranks brought to it.
 
 use crate::Result;
-use crate::data::Numeric;
 use crate::error::ensure;
 use crate::pattern::Pattern;
 use crate::site::Site;
 use crate::transport::memory::Buffer;
-use crate::transport::{Builtin, Number, Unit};
+use crate::transport::reduce::reduce;
+use crate::transport::{Builtin, Unit};
 
 /// What one rank brings to a collective.
 pub(super) struct Share {
@@ -56,34 +56,8 @@ pub(super) fn combine(shares: &[Share], rank: usize, result: &mut [u8]) -> Resul
         if std::mem::take(&mut first) || !collective.reduces() {
             target.copy_from_slice(source);
         } else {
-            reducer(own.unit.number)(own.reduction, target, source);
+            reduce(own.reduction, own.unit.number, target, source);
         }
     }
     Ok(())
-}
-
-fn reducer(number: Number) -> fn(Builtin, &mut [u8], &[u8]) {
-    match number {
-        Number::U8 => reduce::<u8>,
-        Number::U16 => reduce::<u16>,
-        Number::U32 => reduce::<u32>,
-        Number::U64 => reduce::<u64>,
-        Number::I8 => reduce::<i8>,
-        Number::I16 => reduce::<i16>,
-        Number::I32 => reduce::<i32>,
-        Number::I64 => reduce::<i64>,
-        Number::F32 => reduce::<f32>,
-        Number::F64 => reduce::<f64>,
-    }
-}
-
-fn reduce<T: Numeric + bytemuck::Pod>(reduction: Builtin, target: &mut [u8], source: &[u8]) {
-    if source.is_empty() {
-        return;
-    }
-    for (total, &next) in
-        bytemuck::cast_slice_mut::<_, T>(target).iter_mut().zip(bytemuck::cast_slice(source))
-    {
-        *total = T::reduce_pair(reduction, *total, next);
-    }
 }

@@ -135,13 +135,13 @@ impl Emitter<'_> {
                 let ([position], to) = self.connect([operands[2]], node, column);
                 Instruction::look_up(table as u16, to, position)
             }
-            _ if op == Op::Select => {
+            _ if op.arity() == 3 => {
                 let (operands, to) = self.connect(operands, node, column);
-                Instruction::select(to, operands)
+                Instruction::apply(op, to, operands)
             }
             _ => {
                 let ([a, b], to) = self.connect([operands[0], operands[1]], node, column);
-                Instruction::apply(op, to, [a, b])
+                Instruction::apply(op, to, [a, b, b])
             }
         };
         self.instructions.push(instruction);
@@ -169,7 +169,7 @@ impl Emitter<'_> {
         let a = self.read(node);
         let instruction = match goal {
             Goal::Store(column) => {
-                Instruction::apply(Op::StopGradient, self.index(Place::Column(column)), [a, a])
+                Instruction::apply(Op::StopGradient, self.index(Place::Column(column)), [a; 3])
             }
             Goal::Check => Instruction::check(a),
             Goal::Scatter { input, negative, position } => {

@@ -119,6 +119,8 @@ impl Number for Symbol<'_> {
     }
 
     fn apply(op: Op, a: Self, b: Self) -> Self {
+        // Its value is a copy, and `b` need not be computed.
+        let op = if op == Op::WithSlope { Op::StopGradient } else { op };
         let b = if op.arity() == 1 { a } else { b };
         match (a, b) {
             (Symbol::Literal(a), Symbol::Literal(b)) => Symbol::Literal(op.value(a, b)),

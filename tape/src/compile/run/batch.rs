@@ -57,7 +57,7 @@ impl Kernels {
 }
 
 /// Zeroes the adjoints of the `spent` columns as it goes.
-#[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2+fma"))]
 fn execute<'a>(batch: &'a Kernels, code: &Code, spent: &[usize], memory: &Memory<'a>) {
     let block = block_of(code);
     let (registers, uniforms) =

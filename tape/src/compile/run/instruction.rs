@@ -47,7 +47,9 @@ const VECTORISED: [Op; 32] = {
         StopGradient,
     ]
 };
-/// The first so many of those can share a loop.
+/// More of them, which read up to three operands.
+const ALSO_VECTORISED: [Op; 4] = [Op::Select, Op::Fused, Op::MaxShare, Op::MinShare];
+/// The first so many of `VECTORISED` can share a loop.
 const FUSIBLE: usize = 4;
 
 fn position(op: Op) -> Option<u8> {
@@ -55,7 +57,7 @@ fn position(op: Op) -> Option<u8> {
 }
 
 pub(crate) fn is_vectorised(op: Op) -> bool {
-    op == Op::Select || position(op).is_some()
+    op == Op::WithSlope || ALSO_VECTORISED.contains(&op) || VECTORISED.contains(&op)
 }
 
 pub(crate) fn can_fuse(op: Op) -> bool {
@@ -68,9 +70,9 @@ const FUSED: u8 = 0;
 const SUBTRACTED: u8 = 16;
 const APPLY: u8 = 32;
 const LOAD: u8 = 64;
-const SELECT: u8 = 65;
 const LOOK_UP: u8 = 66;
 const LOWER_POWER: u8 = 67;
+const APPLY_ALSO: u8 = 68;
 const SCATTER: u8 = 80;
 const SCATTER_AT: u8 = 82;
 const CHECK: u8 = 96;
@@ -85,9 +87,13 @@ pub(crate) struct Instruction {
 }
 
 impl Instruction {
-    pub fn apply(op: Op, to: u16, [a, b]: [u16; 2]) -> Self {
-        let selector = position(op).map_or(CALL + op as u8, |position| APPLY + position);
-        Instruction { selector, to, operands: [a, b, b] }
+    pub fn apply(op: Op, to: u16, operands: [u16; 3]) -> Self {
+        let selector = match (position(op), ALSO_VECTORISED.iter().position(|&other| other == op)) {
+            (Some(position), _) => APPLY + position,
+            (_, Some(position)) => APPLY_ALSO + position as u8,
+            _ => CALL + op as u8,
+        };
+        Instruction { selector, to, operands }
     }
 
     /// `outer` of `c` and of `inner(a, b)`, the latter being its operand at `side`.
@@ -100,10 +106,6 @@ impl Instruction {
     /// Makes an input readable at `to`, through the register `spare` if it has to be gathered.
     pub fn load(input: u16, to: u16, spare: u16) -> Self {
         Instruction { selector: LOAD, to, operands: [spare, input, 0] }
-    }
-
-    pub fn select(to: u16, operands: [u16; 3]) -> Self {
-        Instruction { selector: SELECT, to, operands }
     }
 
     pub fn lower_power(to: u16, operands: [u16; 3]) -> Self {
@@ -160,13 +162,11 @@ impl Instruction {
             });
         } else if selector == LOAD {
             places[to] = inputs[b].view(lanes, memory.values, &places[a][..vectors]);
-        } else if selector == SELECT {
-            map(
-                &places[to][..vectors],
-                [places[a], places[b], places[c]],
-                #[inline(always)]
-                |operands| Op::Select.value_of(operands),
-            );
+        } else if selector & !3 == APPLY_ALSO {
+            let (to, operands) = (&places[to][..vectors], [places[a], places[b], places[c]]);
+            branch!(selector, [2 1], OP = 0 => {
+                map(to, operands, #[inline(always)] |operands| const { ALSO_VECTORISED[OP as usize] }.value_of(operands));
+            });
         } else if selector == LOOK_UP {
             inputs[b].look_up(lanes, memory.values, places[c], places[to], |entry, to| to.set(entry.get()));
         } else if selector == LOWER_POWER {

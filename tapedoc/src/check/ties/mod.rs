@@ -106,7 +106,11 @@ pub(super) fn findings(job: &Job, ranks: &[Ties]) -> Vec<Finding> {
     merged.sort_by_key(|(_, (count, first))| (std::cmp::Reverse(*count), first.rank, first.row));
     let rest = merged.split_off(merged.len().min(MOST_LISTED));
     let note = |((op, site, _), (count, first)): ((Op, Site, _), (u64, Place))| {
-        let what = if op.is_guard() { "a guarded comparison".into() } else { format!("`{}`", op.name()) };
+        let what = match op {
+            _ if op.is_guard() => "a guarded comparison".into(),
+            Op::Greatest => "a `Max` or `Min` reduction".into(),
+            _ => format!("`{}`", op.name()),
+        };
         let section = site.section.map(|name| format!(" in section `{name}`")).unwrap_or_default();
         let (ties, which) =
             (plural(count, rule::noun(op)), if count > 1 { "; this is the first" } else { "" });

@@ -34,13 +34,14 @@ pub(super) fn steering_side(op: Op) -> Option<usize> {
 
 /// For an operation that no other operand steers. `are_one` says that `a` and `b` are the same value of the tape.
 #[inline(always)]
-pub(super) fn is_tied(step: &Step, [a, b, _, result]: Values, are_one: bool) -> Tied {
+pub(super) fn is_tied(step: &Step, [a, b, c, result]: Values, are_one: bool) -> Tied {
     use Op::*;
     let (op, [a_id, b_id, _]) = (step.op(), step.operand_ids());
     let is = |value: Option<f64>, test: fn(f64) -> bool| Tied::from(value.map(test));
     let is_zero = |value| is(value, |value| value == 0.0);
     let if_active = |id: u64, tied: Tied| if id == 0 { Tied::No } else { tied };
     match op {
+        Greatest => is(c, |share| share.fract() != 0.0),
         _ if is_extremum(op) || matches!(op, Lt | Le | Eq) => match (a, b, result) {
             _ if are_one => Tied::No,
             (Some(a), Some(b), _) => Some(a == b && a.is_finite()).into(),

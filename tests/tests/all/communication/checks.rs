@@ -47,8 +47,13 @@ fn slopes(message: &str) -> [f64; 3] {
     numbers[..3].try_into().unwrap()
 }
 
+/// `max(x, 0)`, but a tie keeps the whole derivative, as in an `if`.
+fn ramp(x: Var) -> Var {
+    (-x).select(Var::zero(), x)
+}
+
 /// Upwind steps on a ring of ranks. A uniform state is on a kink at every face, of either sign.
-fn upwind(world: &Comm, start: &[Var]) -> Result<Var> {
+fn upwind(world: &Comm, start: &[Var], ramp: fn(Var) -> Var) -> Result<Var> {
     let (next, previous) =
         ((world.rank() + 1) % world.size(), (world.rank() + world.size() - 1) % world.size());
     let mut u = start.to_vec();
@@ -56,7 +61,7 @@ fn upwind(world: &Comm, start: &[Var]) -> Result<Var> {
         let mut ghost = [Var::zero()];
         world.sendrecv(&u[..1], previous, 0, &mut ghost, next, 0)?;
         u.push(ghost[0]);
-        u = u.windows(2).map(|pair| pair[0] + 0.3 * pair[0] * (pair[1] - pair[0]).at_least(0.0)).collect();
+        u = u.windows(2).map(|pair| pair[0] + 0.3 * pair[0] * ramp(pair[1] - pair[0])).collect();
     }
     Ok(u.iter().zip(0..).map(|(&u, k)| f64::from(k).cos() * u * u).sum())
 }
@@ -76,7 +81,7 @@ tests::cases! {
     }
 
     fn a_kink_is_reported_with_its_slopes(world: 1) {
-        let message = fails(world, &[1.0], ErrorKind::Kink, |x| x[0].at_least(1.0) * 2.0 + x[0].powi(3));
+        let message = fails(world, &[1.0], ErrorKind::Kink, |x| ramp(x[0] - 1.0) * 2.0 + x[0].powi(3));
         let [behind, ahead, gradient] = slopes(&message);
         let (low, high) = (behind.abs().min(ahead.abs()), behind.abs().max(ahead.abs()));
         assert!((high / low - 5.0 / 3.0).abs() < 1e-5 && (gradient.abs() / high - 1.0).abs() < 1e-5, "{message}");
@@ -86,20 +91,21 @@ tests::cases! {
 
     fn a_kink_on_one_rank_is_reported_on_all(world: 3) {
         let x = [2.0, 2.0 + world.rank() as f64];
-        fails(world, &x, ErrorKind::Kink, |x| x[0].max(x[1]).exp() + x[0]);
+        fails(world, &x, ErrorKind::Kink, |x| (x[1] + ramp(x[0] - x[1])).exp() + x[0]);
         Ok(())
     }
 
     fn many_kinks_are_not_a_wrong_gradient(world: 3) {
         let mut outside = 0;
         for cells in [20, 21, 22, 23, 24, 25, 1000] {
-            let message = fails(world, &vec![1.0; cells], ErrorKind::Kink, |x| upwind(world, x).unwrap());
+            let message = fails(world, &vec![1.0; cells], ErrorKind::Kink, |x| upwind(world, x, ramp).unwrap());
             let [behind, ahead, gradient] = slopes(&message);
             outside += usize::from((gradient - behind) * (gradient - ahead) > 0.0);
+            fails(world, &vec![1.0; cells], ErrorKind::Kink, |x| upwind(world, x, |x| x.at_least(0.0)).unwrap());
         }
         assert!(outside > 0, "the slopes alone would have cleared the gradient");
         let moved: Vec<_> = (0..20).map(|k| 1.0 + 1e-3 * ((k + 20 * world.rank()) as f64).sin()).collect();
-        assert!(world.driver().summed().check_finite_differences(&moved, |x| upwind(world, x))? < 1e-6);
+        assert!(world.driver().summed().check_finite_differences(&moved, |x| upwind(world, x, ramp))? < 1e-6);
         Ok(())
     }
 
@@ -112,14 +118,14 @@ tests::cases! {
         wrong(&[0.0, 1.0], &|x| x[0].sin() + double(x[1]));
         wrong(&[0.0, 1.0], &|x| x[0].at_least(0.0) + double(x[1]));
         wrong(&[0.0, 1.0], &|x| x[0].signum() + double(x[1]));
-        wrong(&[1.0; 20], &|x| upwind(world, x).unwrap() + double(x[3]));
+        wrong(&[1.0; 20], &|x| upwind(world, x, ramp).unwrap() + double(x[3]));
         // On one side only, near the kink only, and at the kink only.
         wrong(&[0.0], &|x| double(x[0].at_least(0.0)));
         wrong(&[0.0], &|x| double(x[0].at_most(0.0)));
         wrong(&[0.0, 0.0], &|x| x[0].at_least(0.0) + if x[1].abs() < 1e-5 { double(x[1]) } else { 2.0 * x[1] });
         wrong(&[0.0], &|x| if x[0] == 0.0 { 50.0 * x[0] } else { x[0].at_least(0.0) });
         // Two ties that both keep the derivative, in a smooth function.
-        wrong(&[0.0], &|x| x[0].at_least(0.0) + x[0].at_most(0.0));
+        wrong(&[0.0], &|x| ramp(x[0]) - ramp(-x[0]));
         Ok(())
     }
 
@@ -144,6 +150,8 @@ tests::cases! {
         let check = |objective: fn(Var) -> Var| world.driver().check_finite_differences(&[0.0], |x| Ok(objective(x[0])));
         assert!(check(|x| x.at_least(0.0).powi(2))? < 1e-6);
         assert!(check(|x| x.abs() + x)? < 1e-6);
+        assert!(check(|x| 3.0 * x.at_least(0.0) + 3.0 * x.at_most(0.0))? < 1e-6);
+        assert!(check(|x| x.at_least(0.0) + x.exp())? < 1e-6);
         assert!(check(|x| (x - 5e-7).abs())? < 1e-6);
         Ok(())
     }

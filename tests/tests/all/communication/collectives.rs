@@ -52,11 +52,6 @@ tests::cases! {
         reduced(world, [1e-200, 1e-200, 1e200], Product, [1.0, 1.0, 0.0])
     }
 
-    fn the_lowest_rank_wins_a_tie(world: 3) {
-        reduced(world, [7.0, 7.0, 3.0], Max, [1.0, 0.0, 0.0])?;
-        reduced(world, [7.0, 3.0, 3.0], Min, [0.0, 1.0, 0.0])
-    }
-
     fn located_extremes_follow_the_inputs(world: 3) {
         let rank = world.rank();
         let mut f = world.compile(|x| {

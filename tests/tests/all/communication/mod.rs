@@ -13,6 +13,7 @@ mod interop;
 mod messages;
 mod owned;
 mod profiling;
+mod reductions;
 mod requests;
 mod saving;
 mod sums;

@@ -10,7 +10,7 @@ pub trait Number: Copy + Add<Output = Self> + Mul<Output = Self> {
     fn sine(self) -> Self;
     fn exponential(self) -> Self;
     fn reciprocal(self) -> Self;
-    /// `self` in a tie.
+    /// Their mean in a tie.
     fn larger(self, other: Self) -> Self;
     fn exceeds(self, other: Self) -> bool;
     /// The same value without its derivatives.

@@ -20,6 +20,15 @@ pub struct Dual {
 }
 
 impl Dual {
+    /// The greatest, or with the sign -1 the least. Those that tie for it have equal shares.
+    pub fn best(sign: f64, all: impl IntoIterator<Item = Self>) -> Self {
+        let mut all: Vec<_> = all.into_iter().collect();
+        let value = sign * all.iter().map(|it| sign * it.value).fold(f64::NAN, f64::max);
+        all.retain(|it| it.value == value);
+        let share = Self::of(1.0 / all.len() as f64);
+        Self { value, ..all.into_iter().fold(Self::default(), |sum, it| sum + share * it) }
+    }
+
     /// Applies a function, given its value and its first and second derivative here.
     fn chain(self, value: f64, first: f64, second: f64) -> Self {
         Self {
@@ -79,7 +88,7 @@ impl Number for Dual {
     }
 
     fn larger(self, other: Self) -> Self {
-        if other.exceeds(self) { other } else { self }
+        Self::best(1.0, [self, other])
     }
 
     fn exceeds(self, other: Self) -> bool {

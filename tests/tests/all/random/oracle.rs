@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::arithmetic::{self, LABEL, Number, Registers, blend, compose};
+use super::arithmetic::{self, LABEL, Registers, blend, compose};
 use super::dual::Dual;
 use super::program::*;
 
@@ -92,6 +92,16 @@ fn pass(program: &Program, round: &Round, ranks: &mut [Registers<Dual>]) {
     }
 }
 
+/// The reduction of one or more items.
+fn reduce(reduction: Reduction, items: &[Item]) -> Item {
+    let best = |sign| std::array::from_fn(|lane| Dual::best(sign, items.iter().map(|item| item[lane])));
+    match reduction {
+        Reduction::Min => best(-1.0),
+        Reduction::Max => best(1.0),
+        _ => items[1..].iter().fold(items[0], |left, &right| combine(reduction, left, right)),
+    }
+}
+
 fn combine(reduction: Reduction, left: Item, right: Item) -> Item {
     let by_lane = |f: fn(Dual, Dual) -> Dual| std::array::from_fn(|lane| f(left[lane], right[lane]));
     let best = |sign: f64| {
@@ -101,8 +111,7 @@ fn combine(reduction: Reduction, left: Item, right: Item) -> Item {
     match reduction {
         Reduction::Sum => by_lane(|a, b| a + b),
         Reduction::Product => by_lane(|a, b| a * b),
-        Reduction::Min => by_lane(|a, b| if a.exceeds(b) { b } else { a }),
-        Reduction::Max => by_lane(Dual::larger),
+        Reduction::Min | Reduction::Max => unreachable!("a tie is shared among all at once"),
         Reduction::MinLoc => best(1.0),
         Reduction::MaxLoc => best(-1.0),
         Reduction::Blend => blend(left, right),
@@ -130,10 +139,9 @@ fn perform<'p>(
         false => send_block(from, block),
     };
     let reduced = |reduction, count: usize| {
-        let pairwise = |left: Vec<Item>, right: Vec<Item>| {
-            left.into_iter().zip(right).map(|(left, right)| combine(reduction, left, right)).collect()
-        };
-        (0..count).map(whole).reduce(pairwise).unwrap_or_default()
+        let all: Vec<_> = (0..count).map(whole).collect();
+        let at = |index| reduce(reduction, &all.iter().map(|own: &Vec<Item>| own[index]).collect::<Vec<_>>());
+        (0..all.first().map_or(0, Vec::len)).map(at).collect::<Vec<_>>()
     };
     let edges = || group.topology.iter().flat_map(|topology| &topology.edges);
 
@@ -182,12 +190,21 @@ fn access(window: &Window, members: &[usize], ranks: &mut [Registers<Dual>]) {
         memories.map(|(buffer, &rank)| ranks[rank].fill(buffer, Shape::Scalar)).collect();
     for epoch in &window.epochs {
         let before = memories.clone();
+        // For each place, the latest writes that are all of one kind, after what they found there.
+        let mut series = std::collections::HashMap::new();
         for Access { kind, origin, target, offset, data } in epoch {
             let items = Memory::new(&ranks[members[*origin]], data, Shape::Scalar).all();
-            for (old, new) in memories[*target][*offset..].iter_mut().zip(items) {
+            for ((at, old), new) in memories[*target].iter_mut().enumerate().skip(*offset).zip(items) {
+                let (latest, parts) = series.entry((*target, at)).or_insert((kind, vec![*old]));
+                if *kind != AccessKind::Get && std::mem::replace(latest, kind) != kind {
+                    *parts = vec![*old];
+                }
                 match kind {
                     AccessKind::Put => *old = new,
-                    AccessKind::Accumulate(reduction) => *old = combine(*reduction, *old, new),
+                    AccessKind::Accumulate(reduction) => {
+                        parts.push(new);
+                        *old = reduce(*reduction, parts);
+                    }
                     AccessKind::Get => {}
                 }
             }
