@@ -1,5 +1,6 @@
 //! Requests, and the wait and test families.
 
+use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 
@@ -187,25 +188,50 @@ pub fn test_some<'r>(requests: &mut [impl AsMut<Request<'r>>]) -> Result<Vec<(us
     complete_ready(requests, Site::here("testsome"), usize::MAX, false)
 }
 
+/// Where to start looking. If the request that was completed last is still in its place, the caller is working through
+/// the same list, and the search goes on after it. Draining a list then passes over it once, not once for each request.
+fn resume<'r>(requests: &mut [impl AsMut<Request<'r>>]) -> usize {
+    let (list, index) = LAST_COMPLETED.get();
+    let is_same = list == requests.as_ptr().addr();
+    if is_same && requests.get_mut(index).is_some_and(|last| !last.as_mut().is_open()) { index } else { 0 }
+}
+
+thread_local! {
+    /// The address of a list, and an index in it.
+    static LAST_COMPLETED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+}
+
 fn complete_ready<'r>(
     requests: &mut [impl AsMut<Request<'r>>],
     site: Site,
     most: usize,
     wait: bool,
 ) -> Result<Vec<(usize, Status)>> {
+    let (list, start) = (requests.as_ptr().addr(), if most == 1 { resume(requests) } else { 0 });
     loop {
         let (mut completed, mut pending, mut group) = (Vec::new(), Vec::new(), None);
-        for (index, request) in requests.iter_mut().map(AsMut::as_mut).enumerate() {
-            if request.is_open() && completed.len() < most {
-                match request.poll(site)? {
-                    None => completed.push((index, request.complete(site)?)),
-                    Some(ticket) => {
-                        let first: &mut Rc<Group> = group.get_or_insert_with(|| request.group.clone());
-                        let same = Rc::ptr_eq(&first.job, &request.group.job);
-                        ensure!(same, Argument, "the requests belong to different jobs");
-                        pending.push(ticket);
-                    }
-                }
+        let mut unseen = (start..requests.len()).chain(0..start);
+        // Requests mostly complete in order, so a long search keeps coming back to the first that was not ready.
+        let (mut likeliest, mut again) = (None, None);
+        while let Some(index) = again.take().or_else(|| unseen.next()) {
+            let request = requests[index].as_mut();
+            if !request.is_open() {
+                continue;
+            } else if let Some(ticket) = request.poll(site)? {
+                let first: &mut Rc<Group> = group.get_or_insert_with(|| request.group.clone());
+                ensure!(
+                    Rc::ptr_eq(&first.job, &request.group.job),
+                    Argument,
+                    "the requests belong to different jobs"
+                );
+                pending.push(ticket);
+                again = (most == 1 && pending.len() % 16 == 0).then_some(*likeliest.get_or_insert(index));
+                continue;
+            }
+            LAST_COMPLETED.set((list, index));
+            completed.push((index, request.complete(site)?));
+            if completed.len() == most {
+                break;
             }
         }
         let Some(group) = group.filter(|_| wait && completed.is_empty()) else { return Ok(completed) };

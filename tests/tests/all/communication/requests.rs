@@ -1,5 +1,7 @@
 //! The wait and test families, and persistent requests.
 
+use std::cell::Cell;
+
 use ampi::prelude::*;
 use ampi::record::Blocks;
 use ampi::{Party, Request, RequestState, Result, test_all, test_any, test_some, wait_some};
@@ -36,7 +38,31 @@ fn drain<I: IntoIterator<Item = (usize, ampi::Status)>>(mut step: impl FnMut() -
     Ok(())
 }
 
+/// Counts how often a request is looked at.
+struct Watched<'a>(Request<'a>, &'a Cell<usize>);
+
+impl<'a> AsMut<Request<'a>> for Watched<'a> {
+    fn as_mut(&mut self) -> &mut Request<'a> {
+        self.1.update(|looks| looks + 1);
+        &mut self.0
+    }
+}
+
 tests::cases! {
+    fn draining_a_list_looks_at_each_request_a_few_times(world: 1) {
+        const COUNT: usize = 1000;
+        let (looks, mut got) = (Cell::new(0), [0usize; COUNT]);
+        let post = |slot| Ok(Watched(world.irecv(slot, 0, 0)?, &looks));
+        let mut requests = got.chunks_mut(1).map(post).collect::<Result<Vec<_>>>()?;
+        for index in 0..COUNT {
+            world.ssend(&[index], 0, 0)?;
+            assert_eq!(wait_any(&mut requests)?.map(|(index, _)| index), Some(index));
+        }
+        assert!(wait_any(&mut requests)?.is_none());
+        assert!(looks.get() < 5 * COUNT, "{looks:?} looks");
+        Ok(())
+    }
+
     fn the_order_of_waits_does_not_swap_adjoints(world: 2) {
         for orders in [[[0, 1, 2], [2, 1, 0]], [[2, 1, 0], [0, 1, 2]], [[1, 2, 0], [1, 0, 2]], [[0, 1, 2], [0, 1, 2]]] {
             let order = orders[world.rank()];
