@@ -38,6 +38,7 @@ mod data;
 mod driver;
 mod error;
 mod job;
+mod launcher;
 mod pattern;
 pub mod profile;
 pub mod record;

@@ -5,19 +5,22 @@ use std::sync::Arc;
 
 use crate::error::ensure;
 use crate::job::Rank;
-use crate::transport::Transport;
+use crate::launcher::Choice;
 use crate::transport::threads::{Endpoint, Hub};
+use crate::transport::{Place, Transport};
 use crate::{Comm, Error, ErrorKind, Result};
 
-/// Runs `program` on every rank: as this process's rank under `mpirun`, and otherwise on as many
-/// threads as the environment variable `AMPI_RANKS` says, 4 by default.
+/// Runs `program` on every rank: as this process's rank under `mpirun`, `srun` or another launcher, and
+/// otherwise on as many threads as the environment variable `AMPI_RANKS` says, 4 by default.
+/// `AMPI_TRANSPORT=mpi` or `AMPI_TRANSPORT=threads` overrides that choice.
 ///
 /// Gives this process's result under MPI, and rank 0's on threads. MPI is initialised and finalised
 /// here, unless the program has initialised it already.
 ///
 /// # Errors
 /// An error or panic on any rank ends the job. On threads it is returned; under MPI it is printed and
-/// all processes are aborted. Without the feature `mpi`, being launched by `mpirun` is an error.
+/// all processes are aborted. Being launched is an error without the feature `mpi`, or if MPI finds fewer
+/// processes than the launcher started.
 pub fn run<R: Send>(program: impl Fn(&Comm) -> Result<R> + Sync) -> Result<R> {
     let ranks = match std::env::var("AMPI_RANKS") {
         Ok(text) => text
@@ -33,14 +36,18 @@ pub fn run<R: Send>(program: impl Fn(&Comm) -> Result<R> + Sync) -> Result<R> {
 /// # Errors
 /// As for [`run`].
 pub fn run_with<R: Send>(threads: Threads, program: impl Fn(&Comm) -> Result<R> + Sync) -> Result<R> {
-    const LAUNCHER_SETS: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK"];
-    let launched = LAUNCHER_SETS.iter().any(|name| std::env::var_os(name).is_some());
+    let launch = match Choice::from_environment()? {
+        Choice::Threads => return Ok(threads.run(program)?.swap_remove(0)),
+        Choice::Mpi(launch) => Some(launch),
+        Choice::Open => None,
+    };
     #[cfg(feature = "mpi")]
-    if launched || crate::transport::mpi::Library::initialised() {
+    if launch.is_some() || crate::transport::mpi::Library::initialised() {
         let library = crate::transport::mpi::Library::open()?;
+        launch.map(|launch| launch.check(Some(library.size()?))).transpose()?;
         return on_mpi(library.world()?, program);
     }
-    ensure!(!launched, Mpi, "this program was launched by mpirun, but built without ampi's feature `mpi`");
+    launch.map(|launch| launch.check(None)).transpose()?;
     Ok(threads.run(program)?.swap_remove(0))
 }
 
@@ -62,7 +69,7 @@ pub unsafe fn run_on<R>(
     program: impl FnOnce(&Comm) -> Result<R>,
 ) -> Result<R> {
     // SAFETY: the caller's promises are those that `new` needs.
-    on_mpi(unsafe { crate::transport::mpi::Endpoint::new(communicator) }?, program)
+    on_mpi(unsafe { crate::transport::mpi::Endpoint::new(communicator, true) }?, program)
 }
 
 #[cfg(feature = "mpi")]
@@ -70,18 +77,17 @@ fn on_mpi<R>(
     endpoint: crate::transport::mpi::Endpoint,
     program: impl FnOnce(&Comm) -> Result<R>,
 ) -> Result<R> {
-    let (index, size) = endpoint.place();
-    Ok(live(Box::new(endpoint), index, size, program)?.expect("aborting MPI does not return"))
+    let (place, _tripwire) = (endpoint.place, endpoint.tripwire()?);
+    Ok(live(Box::new(endpoint), place, program)?.expect("aborting MPI does not return"))
 }
 
 /// One rank's life, from joining the job to leaving it. `None` if it aborted the job.
 fn live<R>(
     transport: Box<dyn Transport>,
-    index: usize,
-    size: usize,
+    place: Place,
     program: impl FnOnce(&Comm) -> Result<R>,
 ) -> Result<Option<R>> {
-    let world = Comm::new(Rank::join(transport, index, size).map_err(|error| error.on(index))?);
+    let world = Comm::new(Rank::join(transport, place).map_err(|error| error.on(place.rank))?);
     let job = &world.group.job;
     let outcome =
         catch_unwind(AssertUnwindSafe(|| program(&world).and_then(|result| job.leave().map(|()| result))));
@@ -133,10 +139,11 @@ impl Threads {
             "a job on threads has 1 to {} ranks, not {ranks}",
             Self::MOST
         );
-        let hub = Arc::new(Hub::new(ranks));
+        let (hub, job) = (Arc::new(Hub::new(ranks)), Place::new_job());
         let rank = |index| {
             let endpoint = Endpoint::new(hub.clone(), index, synchronous, seed);
-            live(Box::new(endpoint), index, ranks, &program).map_err(|error| hub.fail(error)).ok()?
+            let place = Place { job, rank: index, size: ranks };
+            live(Box::new(endpoint), place, &program).map_err(|error| hub.fail(error)).ok()?
         };
         let results: Vec<_> = std::thread::scope(|scope| {
             let spawn = |index| {

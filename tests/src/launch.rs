@@ -56,9 +56,14 @@ pub fn is_launched() -> bool {
 /// # Panics
 /// If the launcher cannot be started, or takes too long.
 pub fn mpirun(ranks: usize, environment: &[(&str, &str)]) -> Launch {
+    mpirun_with(&[], ranks, environment)
+}
+
+/// Like [`mpirun`], with `options` for the launcher.
+pub fn mpirun_with(options: &[&str], ranks: usize, environment: &[(&str, &str)]) -> Launch {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/mpirun"));
     // Tests run side by side, and so must share the cores.
-    command.arg("-n").arg(ranks.to_string()).arg(std::env::current_exe().unwrap()).envs([
+    command.args(options).arg("-n").arg(ranks.to_string()).arg(std::env::current_exe().unwrap()).envs([
         ("OMPI_MCA_hwloc_base_binding_policy", "none"),
         ("OMPI_MCA_mpi_yield_when_idle", "1"),
         ("OMPI_MCA_odls_base_sigkill_timeout", "0"),

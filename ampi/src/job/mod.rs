@@ -12,7 +12,7 @@ use crate::error::ensure;
 use crate::pattern::{Members, Pattern};
 use crate::site::Site;
 use crate::transport::memory::{Buffer, Memory, Pool};
-use crate::transport::{Address, Builtin, Channel, Op, Route, Ticket, Transport, Unit, timed, watch};
+use crate::transport::{Address, Builtin, Channel, Op, Place, Route, Ticket, Transport, Unit, timed, watch};
 use crate::{Error, Result};
 use group::{Group, Lane};
 use mail::Mail;
@@ -21,6 +21,8 @@ use requests::OpenRequests;
 const LEAVING: Site = Site::internal("the end of `run`");
 
 pub(crate) struct Rank {
+    /// Tells this job from others. The same on all ranks.
+    pub stamp: u64,
     pub index: usize,
     pub size: usize,
     pub largest_tag: i32,
@@ -44,13 +46,15 @@ pub(crate) struct Rank {
 
 impl Rank {
     /// Joins the job, and gives the communicator of all ranks.
-    pub fn join(transport: Box<dyn Transport>, index: usize, size: usize) -> Result<Rc<Group>> {
+    pub fn join(transport: Box<dyn Transport>, place: Place) -> Result<Rc<Group>> {
+        let Place { job: stamp, rank: index, size } = place;
         let requests = Rc::new(OpenRequests::default());
         let listed = requests.clone();
         let (transport, profile) = timed::from_environment(transport, size);
         let transport = watch::from_environment(transport, index, move || listed.describe(|_| true))?;
         let (world, all) = (transport.world(), Members::First(size));
         let rank = Rc::new(Self {
+            stamp,
             index,
             size,
             largest_tag: transport.largest_tag(),
@@ -129,7 +133,7 @@ impl Rank {
         self.free_retired(true)?;
         transport.free(self.mail.channel);
         self.ended.set(true);
-        Ok(())
+        transport.close()
     }
 
     /// Ends the job on every rank. Returns only on threads.

@@ -9,6 +9,7 @@ pub(crate) mod timed;
 pub(crate) mod watch;
 
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 
 use crate::pattern::{Members, Pattern};
 use crate::site::Site;
@@ -16,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 use memory::Memory;
 
 /// The number types that MPI knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Number {
     U8,
     U16,
@@ -68,12 +69,28 @@ impl Unit {
 }
 
 /// The reductions that MPI knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Builtin {
     Sum,
     Product,
     Min,
     Max,
+}
+
+/// Which rank of which job a transport serves.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    /// A random number that all ranks share.
+    pub job: u64,
+    pub rank: usize,
+    pub size: usize,
+}
+
+impl Place {
+    /// Not from the thread's own generator, which the program may have seeded.
+    pub fn new_job() -> u64 {
+        RandomState::new().hash_one(())
+    }
 }
 
 /// One of a transport's communicators.
@@ -149,6 +166,9 @@ pub(crate) trait Transport {
     fn creates_locally(&self) -> bool;
 
     fn free(&self, channel: Channel);
+
+    /// Ends this rank's part in a job whose channels have been freed. Collective.
+    fn close(&self) -> Result<()>;
 
     /// Runs an operation to its end.
     fn run(&self, route: Route, op: Op, send: &[u8], receive: &mut [u8]) -> Result<Envelope>;

@@ -149,6 +149,10 @@ impl Transport for Timed {
         self.inner.free(channel);
     }
 
+    fn close(&self) -> Result<()> {
+        self.inner.close()
+    }
+
     fn run(&self, route: Route, op: Op, send: &[u8], receive: &mut [u8]) -> Result<Envelope> {
         let (begins, ending) = self.post(route.channel, op);
         let work = || self.inner.run(route, op, send, receive);

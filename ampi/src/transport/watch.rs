@@ -116,6 +116,10 @@ impl Transport for Watched {
         self.inner.free(channel);
     }
 
+    fn close(&self) -> Result<()> {
+        self.waiting("leaving the job".into(), || self.inner.close())
+    }
+
     fn run(&self, route: Route, op: Op, send: &[u8], receive: &mut [u8]) -> Result<Envelope> {
         self.waiting(describe(route, op, send), || self.inner.run(route, op, send, receive))
     }

@@ -8,29 +8,27 @@ use mpi_sys::*;
 use smallvec::SmallVec;
 
 use super::operators::operator;
+use super::terms::Terms;
 use crate::error::ensure;
 use crate::pattern::{Blocks, Collective, Pattern};
-use crate::transport::{Builtin, Envelope, Filter, Number, Unit, truncated};
+use crate::transport::{Envelope, Filter, Number, Unit, truncated};
 use crate::{Error, ErrorKind, Result};
-
-/// A communicator handle, with the caller's place in it.
-#[derive(Clone, Copy)]
-pub(super) struct Handle {
-    pub comm: MPI_Comm,
-    pub rank: usize,
-    pub size: usize,
-}
 
 /// Turns a return code into a result.
 #[inline]
 pub(super) fn check(code: c_int) -> Result<()> {
-    check_receive(code, None)
+    if code == MPI_SUCCESS as c_int { Ok(()) } else { Err(explain(code, None)) }
 }
 
-/// Like [`check`], for an operation that received into `room` bytes.
+/// The outcome of a receive into `room` bytes.
 #[inline]
-pub(super) fn check_receive(code: c_int, room: Option<usize>) -> Result<()> {
-    if code == MPI_SUCCESS as c_int { Ok(()) } else { Err(explain(code, room)) }
+pub(super) fn received(code: c_int, status: &MPI_Status, room: usize) -> Result<Envelope> {
+    if code != MPI_SUCCESS as c_int {
+        return Err(explain(code, Some(room)));
+    }
+    // A message that is only a little too long ends in the spare numbers of its bounds, and MPI sees no fault.
+    envelope(status)
+        .and_then(|envelope| if envelope.bytes <= room { Ok(envelope) } else { Err(truncated(room)) })
 }
 
 #[cold]
@@ -167,24 +165,24 @@ fn well_formed(pattern: &Pattern, rank: usize) -> bool {
 /// Runs a collective, or starts it if there is a `request` to fill in.
 ///
 /// # Safety
-/// MPI must be running. Until a started collective completes, both buffers and `counts` must stay
-/// where they are, unused.
+/// MPI must be running, and all ranks must have agreed on the terms. Until a started collective completes, both
+/// buffers and `counts` must stay where they are, unused.
 #[inline(always)]
 pub(super) unsafe fn collective(
-    handle: Handle,
-    (pattern, reduction, unit): (&Pattern, Builtin, Unit),
+    comm: MPI_Comm,
+    Terms { pattern, reduction, unit, rank, size }: Terms,
     (send, receive): (&[u8], &mut [u8]),
     counts: &mut Counts,
     request: Option<&mut MPI_Request>,
 ) -> Result<()> {
-    assert!(well_formed(pattern, handle.rank), "malformed pattern: {pattern}");
-    let sn = measure(&pattern.send, unit, handle.size, send.len(), counts)?;
+    assert!(well_formed(pattern, rank), "malformed pattern: {pattern}");
+    let sn = measure(&pattern.send, unit, size, send.len(), counts)?;
     let send_arrays = counts.len();
-    let rn = measure(&pattern.receive, unit, handle.size, receive.len(), counts)?;
+    let rn = measure(&pattern.receive, unit, size, receive.len(), counts)?;
     let (s, r) = addresses(send, receive);
     // Only a side that varies has arrays, and MPI reads no others.
     let (sc, rc) = (counts.as_ptr(), counts[send_arrays..].as_ptr());
-    let (sd, rd) = (sc.wrapping_add(handle.size), rc.wrapping_add(handle.size));
+    let (sd, rd) = (sc.wrapping_add(size), rc.wrapping_add(size));
     let (t, op) = (datatype(unit.number), operator(reduction, unit.number)?);
     let root = pattern.collective.root().unwrap_or(0) as c_int;
 
@@ -194,16 +192,16 @@ pub(super) unsafe fn collective(
             // above); the caller vouches for the rest. A broadcast only reads the root's buffer.
             unsafe {
                 match request {
-                    None => $blocking($($argument,)* handle.comm),
-                    Some(request) => $nonblocking($($argument,)* handle.comm, request),
+                    None => $blocking($($argument,)* comm),
+                    Some(request) => $nonblocking($($argument,)* comm, request),
                 }
             }
         };
     }
     use Collective::*;
     check(match (pattern.collective, pattern.varying) {
-        (Barrier, _) => call!(MPI_Barrier / MPI_Ibarrier()),
-        (Bcast(at), _) if at == handle.rank => call!(MPI_Bcast / MPI_Ibcast(s.cast_mut(), sn, t, root)),
+        (Barrier, _) => unreachable!("comparing terms is all of a barrier"),
+        (Bcast(at), _) if at == rank => call!(MPI_Bcast / MPI_Ibcast(s.cast_mut(), sn, t, root)),
         (Bcast(_), _) => call!(MPI_Bcast / MPI_Ibcast(r, rn, t, root)),
         (Reduce(_), _) => call!(MPI_Reduce / MPI_Ireduce(s, r, sn, t, op, root)),
         (Gather(_), false) => call!(MPI_Gather / MPI_Igather(s, sn, t, r, rn, t, root)),

@@ -15,7 +15,12 @@ use crate::Result;
 use crate::transport::reduce::reduce;
 use crate::transport::{Builtin, Number};
 
-const REDUCTIONS: [Builtin; 4] = [Builtin::Sum, Builtin::Product, Builtin::Min, Builtin::Max];
+/// Both in the order of their discriminants.
+pub(super) const NUMBERS: [Number; 10] = {
+    use Number::*;
+    [U8, U16, U32, U64, I8, I16, I32, I64, F32, F64]
+};
+pub(super) const REDUCTIONS: [Builtin; 4] = [Builtin::Sum, Builtin::Product, Builtin::Min, Builtin::Max];
 
 thread_local! {
     /// Those made so far. MPI runs only once in a process, and its end frees them.
@@ -58,10 +63,9 @@ unsafe extern "C" fn apply<const REDUCTION: usize>(
     count: *mut c_int,
     given: *mut MPI_Datatype,
 ) {
-    use Number::*;
     // SAFETY: MPI points to a count, and to the datatype that the call named.
     let (count, given) = unsafe { (*count as usize, *given) };
-    let mut numbers = [F64, U64, F32, U32, I64, I32, U16, I16, U8, I8].into_iter();
+    let mut numbers = NUMBERS.into_iter().rev();
     let number = numbers.find(|&number| datatype(number) == given).expect("calls name only these datatypes");
     let bytes = number.bytes_of(count);
     if bytes > 0 {

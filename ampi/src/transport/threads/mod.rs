@@ -201,6 +201,10 @@ impl Transport for Endpoint {
         self.contexts.borrow_mut().remove(channel.0);
     }
 
+    fn close(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn run(&self, route: Route, op: Op, send: &[u8], receive: &mut [u8]) -> Result<Envelope> {
         self.conclude(self.post(route, op, send, true)?, receive)
     }

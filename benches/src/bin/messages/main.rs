@@ -2,6 +2,7 @@
 //!
 //! Each call passes on what the one before received, so calls cannot overlap and every adjoint is needed.
 
+mod checks;
 mod plain;
 
 use ampi::prelude::*;
@@ -19,6 +20,9 @@ struct Options {
     /// Times to run each chain of calls; the fastest counts
     #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// Instead, print a table of calls on `f64` through ampi, over the same calls straight to MPI
+    #[arg(long)]
+    checks: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,15 +31,44 @@ enum Op {
     Allreduce,
     Allgatherv,
     Bcast,
+    Reduce,
+    Scan,
+    Irecv,
+    Iallreduce,
 }
 
 impl Op {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// How many blocks a rank receives.
+    fn blocks(self) -> usize {
+        if matches!(self, Self::Allgatherv) { 2 } else { 1 }
+    }
+
+    /// Makes a blocking call through ampi.
+    #[inline]
+    fn call<T: Real>(self, world: &Comm, root: usize, send: &mut [T], receive: &mut [T]) -> Result<()> {
+        let other = 1 - world.rank();
+        match self {
+            Self::Exchange => world.sendrecv(&*send, other, 0, receive, other, 0).map(drop),
+            Self::Allreduce => world.allreduce(&*send, receive, Sum),
+            Self::Allgatherv => world.allgatherv(&*send, receive, &[send.len(); 2]),
+            Self::Bcast => world.bcast(send, root),
+            Self::Reduce => world.reduce(&*send, receive, Sum, root),
+            Self::Scan => world.scan(&*send, receive, Sum),
+            Self::Irecv | Self::Iallreduce => unreachable!("{self:?} does not block"),
+        }
+    }
+
     /// The gradient on `rank` when rank r seeds the end of the chain with r + 1.
     fn gradient(self, rank: usize, calls: usize) -> f64 {
         match self {
             Self::Exchange | Self::Allgatherv => [2.0, 1.0][rank],
             Self::Allreduce => 3.0 * 2f64.powi(calls as i32 - 1),
             Self::Bcast => [3.0, 0.0][rank],
+            _ => unreachable!("{self:?} is not recorded"),
         }
     }
 }
@@ -89,12 +122,7 @@ fn round(world: &Comm, op: Op, n: usize, calls: usize) -> Result<[f64; 3]> {
     let recording = Recording::start();
     let mut chain = Chain::new(&recording.inputs(&ones), other);
     world.barrier()?;
-    let record_us = chain.time(op, calls, |k, send, receive| match op {
-        Op::Exchange => world.sendrecv(&*send, other, 0, receive, other, 0).map(drop),
-        Op::Allreduce => world.allreduce(&*send, receive, Sum),
-        Op::Allgatherv => world.allgatherv(&*send, receive, &[n, n]),
-        Op::Bcast => world.bcast(send, k % 2),
-    })?;
+    let record_us = chain.time(op, calls, |k, send, receive| op.call(world, k % 2, send, receive))?;
     let tape = recording.finish(&chain.current[chain.block])?;
 
     let seeds = vec![rank as f64 + 1.0; n];
@@ -107,10 +135,13 @@ fn round(world: &Comm, op: Op, n: usize, calls: usize) -> Result<[f64; 3]> {
 }
 
 fn main() -> Result<()> {
-    let Options { rounds } = Options::parse();
+    let Options { rounds, checks } = Options::parse();
     ampi::run_with(Threads::new(1), |world| {
         if world.size() != 2 {
             return Err(Error::other("run this under `mpirun -n 2`"));
+        }
+        if checks {
+            return checks::report(world, rounds);
         }
         for (n, calls) in SIZES {
             for op in [Op::Exchange, Op::Allreduce, Op::Allgatherv, Op::Bcast] {
@@ -120,13 +151,7 @@ fn main() -> Result<()> {
                     best = std::array::from_fn(|k| best[k].min(times[k]));
                 }
                 let [plain_us, record_us, reverse_us] = best;
-                let report = MessageReport {
-                    op: format!("{op:?}").to_lowercase(),
-                    n,
-                    plain_us,
-                    record_us,
-                    reverse_us,
-                };
+                let report = MessageReport { op: op.name(), n, plain_us, record_us, reverse_us };
                 if world.rank() == 0 {
                     println!("{}", serde_json::to_string(&report).map_err(Error::other)?);
                 }

@@ -1,5 +1,6 @@
 //! Each call, each known trap and each failure, on threads and under `mpirun`.
 
+mod bounds;
 mod checks;
 mod collectives;
 mod communicators;
@@ -10,6 +11,7 @@ mod failures;
 mod forms;
 #[cfg(feature = "mpi")]
 mod interop;
+mod launchers;
 mod messages;
 mod owned;
 mod profiling;
