@@ -58,6 +58,35 @@ tests::cases! {
         world.barrier()
     }
 
+    fn no_rank_saves_over_another(world: 3) {
+        let (_guard, folder) = shared_folder(world)?;
+        let (rank, tape) = (world.rank(), world.driver().record(&[1.0], |x| Ok(x[0]))?);
+        let (at_once, in_turn) = (folder.join("at once"), folder.join("in turn"));
+        let outcome = world.save_alone(&tape, &at_once);
+        let saved = world.allgather_one(outcome.is_ok())?;
+        assert_eq!(saved.iter().filter(|&&saved| saved).count(), 1);
+        assert!(saved[part_of(&at_once, 0)?.description().owner.rank as usize]);
+        assert!(outcome.err().is_none_or(|error| error.to_string().contains("put the rank in the name")));
+
+        // An earlier job's file is replaced, and so is a rank's own.
+        if rank == 0 {
+            let earlier = |world: &Comm| match world.rank() {
+                1 => world.save_alone(&world.driver().record(&[1.0], |x| Ok(x[0]))?, &in_turn),
+                _ => Ok(()),
+            };
+            Threads::new(3).run(earlier)?;
+            (0..2).try_for_each(|_| world.save_alone(&tape, &in_turn))?;
+        }
+        let part = world.split(rank.min(1), 0)?;
+        if rank > 0 {
+            let error = part.save(&tape, &in_turn).unwrap_err().to_string();
+            assert!(error.contains(["rank 0 has taken", "could not write"][rank - 1]), "{error}");
+        }
+        world.barrier()?;
+        assert_eq!(std::fs::read_dir(&folder)?.count(), 2, "a lock was left behind");
+        world.barrier()
+    }
+
     fn a_failed_save_is_an_error_on_every_rank(world: 2) {
         let (_guard, folder) = shared_folder(world)?;
         let tape = world.driver().record(&[1.0], |x| Ok(x[0]))?;
