@@ -32,7 +32,7 @@ pub(crate) struct Started {
 impl Call<'_> {
     #[inline]
     fn collective_route<T: Element>(&self) -> Route<'_> {
-        Route { channel: self.group.user, unit: unit::<T>(), site: &self.site }
+        Route { channel: self.group.user.get(), unit: unit::<T>(), site: &self.site }
     }
 
     fn stage_blocks<T: Element>(&self, view: &View<T>, blocks: &Blocks) -> (Buffer, Operands) {

@@ -60,7 +60,7 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(crate) fn message_route<T: Element>(&self) -> Route<'_> {
-        let channel = if self.internal { self.group.private } else { self.group.user };
+        let channel = if self.internal { self.group.private } else { self.group.user.get() };
         Route { channel, unit: unit::<T>(), site: &self.site }
     }
 

@@ -64,6 +64,7 @@ impl<M> Comm<M> {
     }
 
     /// A number that names the communicator throughout the job, and on tapes. The whole job's is 0.
+    /// Once all members have dropped it, a new communicator of the same members may take it over.
     pub fn id(&self) -> u64 {
         self.group.id
     }

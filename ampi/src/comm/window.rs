@@ -34,6 +34,8 @@ struct Queue<T> {
 #[derive(Debug)]
 pub struct Window<T> {
     comm: Comm,
+    /// Tells it from the rank's other windows.
+    serial: u64,
     memory: Vec<T>,
     sizes: Vec<usize>,
     queues: BTreeMap<usize, Queue<T>>,
@@ -58,7 +60,16 @@ impl Comm {
     pub fn window<T: Numeric>(&self, memory: Vec<T>) -> Result<Window<T>> {
         let (comm, sizes) = (self.dup()?, self.allgather_one(memory.len())?);
         let (queues, fetched) = Default::default();
-        Ok(Window { comm, memory, sizes, queues, entry: None, fences: 0, fetched })
+        Ok(Window {
+            comm,
+            serial: self.group.job.serial(),
+            memory,
+            sizes,
+            queues,
+            entry: None,
+            fences: 0,
+            fetched,
+        })
     }
 }
 
@@ -90,10 +101,10 @@ impl<T: Numeric> Window<T> {
     pub fn get(&mut self, target: usize, offset: usize, count: usize) -> Result<Fetch> {
         let comm = self.comm.clone();
         comm.call("get", |call| {
-            let fence = self.fences + 1;
+            let (window, fence) = (self.serial, self.fences + 1);
             let queue = self.enqueue(&call, target, [GET, offset, count])?;
             queue.wanted += count;
-            Ok(Fetch { window: comm.id(), fence, target, range: queue.wanted - count..queue.wanted })
+            Ok(Fetch { window, fence, target, range: queue.wanted - count..queue.wanted })
         })
     }
 
@@ -104,7 +115,7 @@ impl<T: Numeric> Window<T> {
     #[track_caller]
     pub fn fetched(&self, fetch: &Fetch) -> Result<&[T]> {
         self.comm.call("get", |_| {
-            let current = (fetch.window, fetch.fence) == (self.comm.id(), self.fences);
+            let current = (fetch.window, fetch.fence) == (self.serial, self.fences);
             ensure!(
                 current,
                 Argument,

@@ -1,7 +1,7 @@
 //! A communicator's channels, and how its members agree to sweep.
 
 use std::cell::Cell;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use rustc_hash::FxHashSet;
 
@@ -36,14 +36,14 @@ impl Lane {
 }
 
 /// One end of an edge in a topology.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Neighbour {
     pub rank: Option<usize>,
     /// Tells two edges between the same ranks apart where their order does not.
     pub tag: i32,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Topology {
     pub sources: Vec<Neighbour>,
     pub destinations: Vec<Neighbour>,
@@ -57,11 +57,13 @@ pub(crate) struct Group {
     pub members: Members,
     pub rank: usize,
     pub size: usize,
-    pub user: Channel,
+    pub user: Cell<Channel>,
     pub private: Channel,
     pub topology: Option<Topology>,
     /// How many collectives have been recorded on it, on any tape.
     pub recorded: Cell<u64>,
+    /// Each tape that uses it holds a clone.
+    pub tapes: Rc<()>,
     /// What the ids of its channels are made from.
     namespace: u64,
     reversed: Cell<Option<Channel>>,
@@ -81,7 +83,7 @@ pub(crate) struct Intent {
 }
 
 impl Group {
-    /// Makes a communicator. Collective over `parent`.
+    /// Makes a communicator, or [revives](super::revival) one like it. Collective over `parent`.
     pub fn create(
         parent: &Self,
         id: u64,
@@ -89,7 +91,13 @@ impl Group {
         rank: usize,
         topology: Option<Topology>,
     ) -> Result<Rc<Self>> {
-        let user = parent.job.transport()?.create(parent.user, Lane::User.of(id), &members, rank)?;
+        let transport = parent.job.transport()?;
+        let user = transport.create(parent.user.get(), Lane::User.of(id), &members, rank)?;
+        if let Some(group) = parent.job.find_abandoned(user, &members, topology.as_ref())? {
+            // A message that nobody received must not turn up in the new communicator.
+            transport.free(group.user.replace(user));
+            return Ok(group);
+        }
         Self::over(&parent.job, user, id, members, rank, topology)
     }
 
@@ -110,8 +118,9 @@ impl Group {
             members,
             rank,
             size,
-            user,
+            user: user.into(),
             private,
+            tapes: Rc::default(),
             topology,
             recorded,
             namespace,
@@ -138,6 +147,14 @@ impl Group {
         let group = Self::over(job, user, id | RESTORED, members.clone(), rank, None)?;
         group.deserted.set(!collectives);
         Ok(group)
+    }
+
+    /// Whether only this rank's tapes still hold a communicator, which all members may yet sweep.
+    pub(super) fn is_abandoned(group: &Weak<Self>) -> bool {
+        let holders = group.strong_count();
+        group
+            .upgrade()
+            .is_some_and(|group| holders == Rc::strong_count(&group.tapes) - 1 && !group.deserted.get())
     }
 
     /// The channel whose ranks run backwards. Collective the first time.
@@ -194,7 +211,7 @@ impl Group {
     /// Gives the communicator up, which a member that still sweeps will hear.
     pub(super) fn retire(&self) -> Result<()> {
         let transport = self.job.transport()?;
-        let channels = [self.user, self.private].into_iter().chain(self.reversed.get());
+        let channels = [self.user.get(), self.private].into_iter().chain(self.reversed.get());
         if self.deserted.get() {
             channels.for_each(|channel| transport.free(channel));
         } else {

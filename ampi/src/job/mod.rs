@@ -3,6 +3,7 @@
 pub(crate) mod group;
 pub(crate) mod mail;
 pub(crate) mod requests;
+mod revival;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

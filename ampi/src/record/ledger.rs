@@ -34,6 +34,8 @@ struct Entries {
     first_message: usize,
     lines: Vec<Line>,
     line_of_communicator: FxHashMap<u64, u32>,
+    /// Tells each line's communicator that a tape holds it.
+    holds: Vec<Rc<()>>,
     sites: Vec<Site>,
     /// The latest record, encoded.
     payload: Vec<u8>,
@@ -47,6 +49,7 @@ impl Entries {
             return 0;
         }
         *self.line_of_communicator.entry(group.id).or_insert_with(|| {
+            self.holds.push(group.tapes.clone());
             self.lines.push(Line::new(group.clone(), Tally::default()));
             self.lines.len() as u32 - 1
         })

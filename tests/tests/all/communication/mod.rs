@@ -17,6 +17,7 @@ mod owned;
 mod profiling;
 mod reductions;
 mod requests;
+mod revival;
 mod saving;
 mod sums;
 mod windows;
