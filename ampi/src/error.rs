@@ -134,6 +134,7 @@ impl From<tape::Error> for Error {
                 Ok(ours) => *ours,
                 Err(cause) => Self::new(ErrorKind::Tape, tape::Error::External(cause)),
             },
+            tape::Error::Mismatch(_) => Self::new(ErrorKind::Mismatch, error),
             error => Self::new(ErrorKind::Tape, error),
         }
     }

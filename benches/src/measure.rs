@@ -20,6 +20,8 @@ pub struct Settings {
     pub checkpoints: usize,
     /// Whether to compile even where the scalar tape would be faster.
     pub always: bool,
+    /// Whether a compiled function is promised to depend only on its inputs.
+    pub pure: bool,
     /// Whether to print why calls were not replayed.
     pub explain: bool,
 }
@@ -42,7 +44,7 @@ pub fn measure(world: &Comm, run: Run, settings: &Settings, save: Option<&Path>)
     let report = match run.mode {
         Mode::Plain => bench.plain(),
         Mode::Tape => bench.tape(),
-        Mode::Compiled => bench.compiled(settings.always),
+        Mode::Compiled => bench.compiled(settings),
         Mode::Steps => bench.steps(&Marcher::new(world, &bench.workload, settings)),
     }?;
     if let Some(path) = save {
@@ -96,9 +98,10 @@ impl Bench<'_> {
         self.with_gradient(Report { ops, record_ms, reverse_ms, recordings, replays, ..report }, gradient)
     }
 
-    fn compiled(&self, always: bool) -> Result<Report> {
-        let function = self.driver.clone().compile(|x| self.objective(x));
-        let mut function = if always { function.always() } else { function };
+    fn compiled(&self, settings: &Settings) -> Result<Report> {
+        let function = ampi::compile!(self.driver.clone(), |x| self.objective(x));
+        let function = if settings.pure { function.assume_pure() } else { function };
+        let mut function = if settings.always { function.always() } else { function };
         let (report, gradient) = self.repeated(|x| function.gradient(x))?;
         self.with_usage(report, &function.explain(), gradient)
     }

@@ -127,7 +127,7 @@ tests::cases! {
             compiled.gradient(&moved(&workload.inputs, &workload.places, left))?;
         }
         assert_eq!(compiled.usage().replays, 1);
-        let settings = Settings { options: Options::default(), checkpoints: 1 << 20, always: true, explain: false };
+        let settings = Settings { options: Options::default(), checkpoints: 1 << 20, always: true, pure: false, explain: false };
         let marcher = Marcher::new(world, &workload, &settings);
         for error in [
             workload.objective(world, &faulty).unwrap_err(),

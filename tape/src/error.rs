@@ -60,6 +60,12 @@ pub enum Error {
         /// How far it may be.
         tolerance: f64,
     },
+    /// A recording has computed with a value of a finished one.
+    #[error("{0}")]
+    Stale(String),
+    /// The members of a team differ in what a driver needs them to agree on.
+    #[error("{0}")]
+    Mismatch(String),
     /// A driver was given something that it cannot work with.
     #[error("{0}")]
     Driver(String),

@@ -104,6 +104,7 @@ impl<E: Real> Table<E> {
         known.unwrap_or_else(|| {
             let mut operands = Operands::of(Some(recorder.clone()));
             (0..self.entries.len()).for_each(|position| _ = operands.read_one(self.entry(position)));
+            operands.refuse_stale("a table");
             let id = recorder.frame(FrameKind::Table, 0, operands.runs(), self.entries.len() as u64, &[]);
             recorder.tables.borrow_mut().insert(self.serial, id);
             id

@@ -29,15 +29,18 @@ pub fn expect_with(
     assert_close("64-byte chunks", &tiny.gradient(x, objective)?.1, expected);
     driver.check_dot_product(x, objective)?;
 
-    let mut compiled = driver.clone().compile(objective).always();
-    compiled.gradient(&x.iter().map(|x| 1.25 * x + 0.5).collect::<Vec<_>>())?;
-    // If a guard fails in the first call, the second replays what the first recorded.
-    for _ in 0..2 {
-        let (replayed, gradient) = compiled.gradient(x)?;
-        assert_close("compiled value", &[replayed], &[value]);
-        assert_close("compiled", &gradient, expected);
+    // A call that is checked may be answered by the scalar tape, which would hide a fault in compiled code.
+    let compiled = || driver.clone().compile(objective).always();
+    for mut compiled in [compiled().assume_pure(), compiled()] {
+        compiled.gradient(&x.iter().map(|x| 1.25 * x + 0.5).collect::<Vec<_>>())?;
+        // If a guard fails in the first call, the second replays what the first recorded.
+        for _ in 0..2 {
+            let (replayed, gradient) = compiled.gradient(x)?;
+            assert_close("compiled value", &[replayed], &[value]);
+            assert_close("compiled", &gradient, expected);
+        }
+        assert!(compiled.usage().replays > 0, "no gradient came from compiled code: {}", compiled.explain());
     }
-    assert!(compiled.usage().replays > 0, "no gradient came from compiled code: {:?}", compiled.usage());
     Ok(())
 }
 

@@ -99,6 +99,7 @@ impl<'s, 'r, 'p, T: Element> Transfer<'s, 'r, 'p, T> {
     /// Starts the collective. The view is where its result must be unpacked.
     pub fn begin(mut self, call: &Call, loan: Option<&Loan<'s, 'r>>) -> Result<(Started, ViewMut<'r, T>)> {
         self.check_counts(call)?;
+        call.note_collective();
         let (transport, pattern) = (call.transport()?, &self.pattern);
         let (send, receive) = (super::lend(loan, &self.send), super::lend_mut(loan, &mut self.receive));
         let wire = Transfer::<T>::on_the_wire(pattern, send.is_some(), receive.is_some());
@@ -127,6 +128,7 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Transfer<'s, 'r, '_, T> {
 
     fn run(mut self, call: Call) -> Result<()> {
         self.check_counts(&call)?;
+        call.note_collective();
         let (transport, pattern) = (call.transport()?, &self.pattern);
         let send = self.send.as_slice().and_then(T::as_wire);
         let receive = self.receive.as_slice().and_then(T::as_wire_mut);

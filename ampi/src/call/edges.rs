@@ -46,6 +46,7 @@ impl<'r, T: Element> Edges<'_, 'r, T> {
         }
         for Edge { peer, tag, range } in outgoing {
             let to = Address { to: peer, tag, synchronous: false };
+            call.note_send(to);
             tickets.push(transport.start(
                 route,
                 Op::Send(to),

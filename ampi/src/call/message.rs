@@ -106,7 +106,8 @@ impl Call<'_> {
 
     /// Checks the type of a message that has arrived in `room`.
     #[inline]
-    fn inspect<T: Element>(envelope: Envelope, room: &[u8]) -> Result<Status> {
+    fn inspect<T: Element>(&self, envelope: Envelope, room: &[u8]) -> Result<Status> {
+        self.note_receive(envelope);
         let (from, marked) = (envelope.from, room[..envelope.bytes].ends_with(&MARK));
         ensure!(
             marked || T::VARS == 0,
@@ -129,7 +130,7 @@ impl Call<'_> {
         view: &mut ViewMut<T>,
         start: usize,
     ) -> Result<Status> {
-        let status = Self::inspect::<T>(envelope, message.bytes())?;
+        let status = self.inspect::<T>(envelope, message.bytes())?;
         let (body, trailer) = message.bytes().split_at(status.count * T::SIZE);
         let sequence = if T::VARS > 0 { bytemuck::pod_read_unaligned(&trailer[..8]) } else { 0 };
         let mut results = None;
@@ -188,6 +189,7 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Exchange<'s, 'r, T> {
 
     fn run(mut self, call: Call) -> Result<Status> {
         let (transport, route) = (call.transport()?, call.message_route::<T>());
+        self.send.iter().for_each(|send| call.note_send(send.address));
         self.detach_buffered(&call)?;
         let mut staged = Buffer::default();
         let mut outgoing = None;
@@ -205,7 +207,7 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Exchange<'s, 'r, T> {
                 None => transport.run(route, op, &[], room),
             };
             if let Some(room) = receive.view.as_slice().and_then(T::as_wire_mut) {
-                Call::inspect::<T>(transfer(room)?, room)?
+                call.inspect::<T>(transfer(room)?, room)?
             } else {
                 let mut room = call.room_for::<T>(receive.room);
                 call.deliver(transfer(room.bytes_mut())?, room.into(), &mut receive.view, 0)?
@@ -222,6 +224,7 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Exchange<'s, 'r, T> {
         let (transport, route) = (call.transport()?, call.message_route::<T>());
         let mut info = call.info::<T>();
         (info.send, info.receive) = self.parties();
+        self.send.iter().for_each(|send| call.note_send(send.address));
         self.detach_buffered(&call)?;
         let mut sending = None;
         if let Some(send) = self.send {

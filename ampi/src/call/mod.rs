@@ -6,6 +6,7 @@ pub(crate) mod collective;
 pub(crate) mod edges;
 pub(crate) mod fold;
 pub(crate) mod message;
+mod traffic;
 
 use std::rc::Rc;
 

@@ -1,16 +1,15 @@
 //! Gradients of a closure that all ranks run together.
 
+mod compiled;
 mod solvers;
 
+pub use compiled::Compiled;
 pub use solvers::{FixedPoint, LinearSolve, TimeLoop};
-use tape::driver::{Explanation, HessianVector, Objective, Team};
-use tape::{Options, Recording, Tape, Var};
+use tape::driver::{Claims, Explanation, HessianVector, Objective, Team};
+use tape::{Options, Tape, Var};
 
 use crate::error::ensure;
 use crate::{Comm, Error, ErrorKind, InPlace, Max, Result, Sum};
-
-/// A function that is recorded at its first calls and replayed, vectorised, at later ones.
-pub type Compiled<F> = tape::driver::Compiled<Driver, F>;
 
 /// Says what the objective is, which inputs are shared, and how to record. All its calls are collective.
 ///
@@ -37,7 +36,7 @@ impl Comm {
         Driver { comm: self.clone(), summed: false, shared: 0, options: Options::default() }
     }
 
-    /// The value of `objective`, which must be the same on all ranks, and its gradient by this rank's `x`.
+    /// The value of `objective`, which must be the same function on all ranks, and its gradient by this rank's `x`.
     ///
     /// # Errors
     /// As for [`Driver::gradient`].
@@ -47,14 +46,6 @@ impl Comm {
         objective: impl FnOnce(&[Var]) -> Result<Var>,
     ) -> Result<(f64, Vec<f64>)> {
         self.driver().gradient(x, objective)
-    }
-
-    /// Like [`gradient`](Self::gradient), for many gradients of one function: see [`Driver::compile`].
-    pub fn compile<F: Fn(&[Var]) -> Result<Var>>(
-        &self,
-        objective: F,
-    ) -> Compiled<impl Fn(&[Var], &[Var]) -> Result<Var> + use<F>> {
-        self.driver().compile(objective)
     }
 
     /// Joins what every rank's [`Compiled`] or [`TimeLoop`] has to `explain`, so that one rank can print it all.
@@ -96,8 +87,9 @@ impl Driver {
     /// The objective and its gradient by this rank's `x`.
     ///
     /// # Errors
-    /// Those of `objective`; if it leaves a request open; if the ranks return different values and the
-    /// driver is not [`summed`](Self::summed).
+    /// Those of `objective`, and if it leaves a request open. On all ranks: if they make different calls, have
+    /// different settings or differ in a shared input; if they return different values or functions and the driver is
+    /// not [`summed`](Self::summed); if one computes with a `Var` of a finished recording.
     pub fn gradient(
         &self,
         x: &[f64],
@@ -148,26 +140,8 @@ impl Driver {
         x: &[f64],
         function: impl FnOnce(&[Var]) -> Result<Vec<Var>>,
     ) -> Result<(Vec<f64>, Vec<Vec<f64>>)> {
-        let recording = Recording::with(&self.options);
-        let outputs = function(&recording.inputs(x))?;
-        let tape = recording.finish(&outputs)?;
+        let tape = tape::driver::record_many(&self.options, x, |inputs| function(&inputs))?;
         Ok((tape.values().to_vec(), tape.jacobian(self)?))
-    }
-
-    /// Prepares `objective` for many gradients. Each path through it that keeps coming is compiled to vectorised
-    /// code. All ranks record again when a branch on any rank takes a new path. What it captures must not change.
-    pub fn compile<F: Fn(&[Var]) -> Result<Var>>(
-        self,
-        objective: F,
-    ) -> Compiled<impl Fn(&[Var], &[Var]) -> Result<Var> + use<F>> {
-        self.compile_with_data(move |x, _| objective(x))
-    }
-
-    /// Like [`compile`](Self::compile), with a second argument for data that changes between calls and
-    /// needs no gradient. Call the result with `gradient_with`.
-    pub fn compile_with_data<F: Fn(&[Var], &[Var]) -> Result<Var>>(self, objective: F) -> Compiled<F> {
-        let options = self.options.clone();
-        Compiled::new(self, options, objective)
     }
 
     /// What the ranks need to know of each other's outputs: their range, and whether any or all are NaN.
@@ -202,6 +176,10 @@ impl Team for Driver {
 
     fn sum(&self, numbers: &mut [f64]) -> Result<()> {
         self.comm.allreduce(InPlace, numbers, Sum)
+    }
+
+    fn claims(&self) -> Claims {
+        Claims { shared: self.shared, same_function: !self.summed }
     }
 
     fn objective(&self, output: f64) -> Result<Objective> {

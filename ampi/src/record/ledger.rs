@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use postcard::ser_flavors::Flavor;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tape::external::{External, Flow, Handle, Operands, Pass, Results};
+use tape::external::{External, Flow, Handle, Operands, Origin, Pass, Results};
 
 use super::sweep::{self, Line};
 use super::{Action, Blocks, CallSite, Collective, Communicator, NAME, Pattern, Phase, Record, Table, Tally};
@@ -87,7 +87,7 @@ pub(crate) fn current(call: &Call) -> Result<Option<u64>> {
 fn write<'p>(
     call: &Call,
     (element_bytes, element_vars): (usize, usize),
-    operands: Operands,
+    mut operands: Operands,
     results: usize,
     action: impl FnOnce(&mut Tally) -> Action<'p>,
 ) -> Result<Option<(u64, Results)>> {
@@ -97,6 +97,9 @@ fn write<'p>(
     let action = action(&mut entries.lines[communicator as usize].tally);
     if let Action::Send(message) | Action::Receive(message) = &action {
         ledger.job.mail.correspond_with(call.group.members.at(message.peer));
+    }
+    if !matches!(&action, Action::Collective { pattern, .. } if pattern.collective.reduces()) {
+        operands.allow_stale();
     }
     let record = Record { site, communicator, element_bytes, element_vars, action };
     entries.payload.clear();
@@ -256,6 +259,21 @@ impl External for Ledger {
 
     fn is_linear(&self) -> bool {
         true
+    }
+
+    fn origin(&self, payload: &[u8]) -> Origin {
+        let Ok(Record { communicator, action: Action::Collective { pattern, index, .. }, .. }) =
+            Record::decode(payload)
+        else {
+            return Origin::Own;
+        };
+        let name =
+            FxBuildHasher.hash_one((self.entries.borrow().lines[communicator as usize].group.id, index));
+        match pattern.collective {
+            Collective::Bcast(_) if matches!(pattern.receive, Blocks::Unused) => Origin::Operands(name),
+            Collective::Bcast(_) | Collective::Allgather | Collective::Allreduce => Origin::Results(name),
+            _ => Origin::Own,
+        }
     }
 
     fn finish(&self) -> tape::Result<()> {

@@ -14,8 +14,8 @@ use clap::{CommandFactory, Parser};
 struct Arguments {
     #[command(flatten)]
     run: Run,
-    /// Promise that the function depends on nothing but its inputs. The same code runs either way, since
-    /// mode compiled does not check its replays against a plain run
+    /// Promise that the function depends on nothing but its inputs, so that mode compiled does not check its
+    /// replays against a plain run
     #[arg(long)]
     pure: bool,
     /// Compile even where the scalar tape would be faster, as at the smallest sizes
@@ -42,15 +42,14 @@ struct Arguments {
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { run, pure: _, always, explain, ranks, chunk, checkpoints, spill, save } =
-        Arguments::parse();
+    let Arguments { run, pure, always, explain, ranks, chunk, checkpoints, spill, save } = Arguments::parse();
     if let Err(complaint) = run.case.check() {
         Arguments::command().error(ErrorKind::ValueValidation, complaint).exit();
     }
     let options = chunk.into_iter().fold(Options::default(), Options::chunk_bytes);
     let bytes = |mib: usize| mib.saturating_mul(1 << 20);
     let options = spill.map(bytes).into_iter().fold(options, Options::memory_limit);
-    let settings = Settings { options, checkpoints: bytes(checkpoints), always, explain };
+    let settings = Settings { options, checkpoints: bytes(checkpoints), always, pure, explain };
     let (rank, report) = ampi::run_with(Threads::new(ranks), |world| {
         Ok((world.rank(), measure(world, run, &settings, save.as_deref())?))
     })?;

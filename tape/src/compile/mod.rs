@@ -25,6 +25,7 @@ impl Tape {
     /// [`NotCompilable`](crate::Error::NotCompilable) if active values were used while paused, an external
     /// record cannot be replayed, or there are more than 2^32 values.
     pub fn compile(&self) -> Result<Program> {
+        self.conduct.check_fresh()?;
         Plan::new(self, f64::INFINITY)?.link()
     }
 }

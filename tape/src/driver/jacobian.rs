@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Team;
+use super::agreement::{self, Task};
 use crate::Tape;
 
 const WIDTH: usize = 8;
@@ -46,6 +47,7 @@ impl Tape {
     /// # Errors
     /// Those of the team and of external records.
     pub fn jacobian<T: Team>(&self, team: &T) -> Result<Vec<Vec<f64>>, T::Error> {
+        agreement::on_sweep(team, Task::Jacobian, self, None)?;
         let (inputs, outputs) = (Share::new(team, self.inputs)?, Share::new(team, self.values.len())?);
         let mut rows = vec![vec![0.0; self.inputs]; outputs.total];
         // Other externals need not have tangents.

@@ -9,6 +9,15 @@ pub struct Objective {
     pub seed: f64,
 }
 
+/// What the members of a team have said of their computation, which the drivers check.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Claims {
+    /// So many of the first inputs are equal on all members.
+    pub shared: usize,
+    /// All members return one function of the inputs, and only one of them seeds it.
+    pub same_function: bool,
+}
+
 /// Those whose tapes together make one computation. Every member makes each call, in the same order.
 pub trait Team {
     /// What its calls, and the functions that it differentiates, fail with.
@@ -39,6 +48,11 @@ pub trait Team {
         Ok(failures == [0.0])
     }
 
+    /// By default, none.
+    fn claims(&self) -> Claims {
+        Claims::default()
+    }
+
     /// Makes one objective of the members' outputs.
     ///
     /// # Errors
@@ -61,6 +75,36 @@ pub trait Team {
     fn check_idle(&self, _work: &str) -> Result<(), Self::Error> {
         Ok(())
     }
+}
+
+/// The least and the greatest of each number among the members.
+pub(crate) fn ranges<T: Team + ?Sized, const N: usize>(
+    team: &T,
+    numbers: [f64; N],
+) -> Result<[[f64; 2]; N], T::Error> {
+    let mut bounds = numbers.map(|number| [-number, number]);
+    team.max(bounds.as_flattened_mut())?;
+    Ok(bounds.map(|[least, most]| [-least, most]))
+}
+
+/// Numbers that a team can compare and add exactly.
+pub(crate) fn halves(word: u64) -> [f64; 2] {
+    [word >> 32, word & 0xffff_ffff].map(|half| half as f64)
+}
+
+/// The wrapping sum of each word over the members.
+pub(crate) fn sum_words<T: Team + ?Sized, const N: usize>(
+    team: &T,
+    words: [u64; N],
+) -> Result<[u64; N], T::Error> {
+    let mut halves = words.map(halves);
+    team.sum(halves.as_flattened_mut())?;
+    Ok(halves.map(|[high, low]| ((high as u64) << 32).wrapping_add(low as u64)))
+}
+
+/// Whether the members' traffic, of which each has this balance, was all among themselves.
+pub(crate) fn is_balanced<T: Team + ?Sized>(team: &T, balance: u64) -> Result<bool, T::Error> {
+    Ok(sum_words(team, [balance])? == [0])
 }
 
 /// Any team, so that the drivers which a tape keeps are compiled once.

@@ -46,6 +46,7 @@ pub use flow::Flow;
 pub(crate) use flow::Port;
 pub use push::{Handle, Operands, Results, is_recording};
 
+pub use crate::record::conduct::note_traffic;
 pub use crate::scalar::extrema::greatest;
 pub use crate::trial::refuse as refuse_trial;
 use crate::{Error, Result};
@@ -59,6 +60,19 @@ pub enum Pass {
     Tangent,
     /// Adjoints, backwards.
     Reverse,
+}
+
+/// Which values of a record other members of a team hold too. Each number is a name that is the same on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// None.
+    Own,
+    /// Its results are the same function of the inputs on all who have this name.
+    Results(u64),
+    /// Its operands are what those have as results.
+    Operands(u64),
+    /// That is not known, but is the same in all records of this name, which is this member's own.
+    Solver(u64),
 }
 
 /// The callbacks of a kind of external record. One instance serves any number of records.
@@ -103,6 +117,11 @@ pub trait External: Any {
     /// Whether the results are linear in the operands. Second derivatives pass only through those that are.
     fn is_linear(&self) -> bool {
         false
+    }
+
+    /// Lets a driver see that the members return one function, which otherwise takes a second sweep.
+    fn origin(&self, _payload: &[u8]) -> Origin {
+        Origin::Own
     }
 
     /// Called when the recording finishes.

@@ -59,6 +59,8 @@ pub struct Operands {
     recorder: Option<Rc<Recorder>>,
     runs: SmallVec<Run, 2>,
     any_active: bool,
+    /// The value of an operand that is of a finished recording.
+    stale: Option<f64>,
 }
 
 impl Default for Operands {
@@ -77,7 +79,7 @@ impl Operands {
 
     #[inline]
     pub(crate) fn of(recorder: Option<Rc<Recorder>>) -> Self {
-        Operands { recorder, runs: SmallVec::new(), any_active: false }
+        Operands { recorder, runs: SmallVec::new(), any_active: false, stale: None }
     }
 
     pub(crate) fn runs(&self) -> &[Run] {
@@ -87,6 +89,18 @@ impl Operands {
     /// Whether any operand depends on an input. None does while the recording is paused.
     pub fn any_active(&self) -> bool {
         self.any_active
+    }
+
+    /// Takes the operands so far to be only copied, or to have no derivative. They may then be values of finished
+    /// recordings, which otherwise make this one fail.
+    #[inline]
+    pub fn allow_stale(&mut self) {
+        self.stale = None;
+    }
+
+    #[inline]
+    pub(crate) fn refuse_stale(&self, user: &str) {
+        self.stale.inspect(|&value| recorder::note_stale(value, &user));
     }
 
     /// Adds one operand, and returns its value.
@@ -127,7 +141,10 @@ impl Operands {
 
     #[inline]
     fn local(&mut self, var: Var) -> Option<u64> {
-        let id = ids::local(var.id(), self.recorder.as_ref().map(|recorder| recorder.start))?;
+        let Some(id) = ids::local(var.id(), self.recorder.as_ref().map(|recorder| recorder.start)) else {
+            self.stale = self.stale.or((!var.is_constant()).then_some(var.unguarded()));
+            return None;
+        };
         let admitted = self.recorder.as_ref()?.admits_active();
         self.any_active |= admitted;
         admitted.then_some(id)
@@ -146,6 +163,7 @@ impl Operands {
                     && recorder::current().is_some_and(|now| Rc::ptr_eq(&now, recorder)),
                 "an external record is pushed on the recording that its operands and handle were made for"
             );
+            self.refuse_stale("a reduction, solver or hand-written function");
             let id = recorder.frame(FrameKind::External, external.index, &self.runs, results as u64, payload);
             if recorder.admits_active() {
                 first = id;

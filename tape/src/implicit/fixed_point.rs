@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use crate::driver::Team;
 use crate::driver::opaque::{Caller, Point, Rule};
-use crate::driver::reuse::{Call, Reuse, record_many};
+use crate::driver::record_many;
+use crate::driver::reuse::{Call, Repeater};
 use crate::driver::team::{self, AnyTeam, distance};
 use crate::{Error, Options, Real, Result, Var};
 
@@ -60,7 +61,7 @@ struct Solver {
     active: Iterate<Var>,
     tolerance: f64,
     max_iterations: usize,
-    reuse: RefCell<Reuse>,
+    repeater: RefCell<Repeater>,
 }
 
 impl<E: From<Error> + Into<Error>> FixedPoint<E> {
@@ -77,7 +78,7 @@ impl<E: From<Error> + Into<Error>> FixedPoint<E> {
             active: Box::new(move |x, p| same.iterate(x, p).map_err(Into::into)),
             tolerance: 1e-12,
             max_iterations: 10_000,
-            reuse: RefCell::default(),
+            repeater: RefCell::default(),
         };
         FixedPoint(Caller::new(solver), PhantomData)
     }
@@ -151,6 +152,10 @@ impl Rule for Solver {
         Some(&self.team)
     }
 
+    fn takes_guess(&self) -> bool {
+        true
+    }
+
     fn value(&self, [guess, parameters]: [&[f64]; 2]) -> Result<Vec<f64>> {
         self.converge("a fixed point", guess.to_vec(), |x| (self.plain)(x, parameters))
     }
@@ -159,13 +164,15 @@ impl Rule for Solver {
         let (size, inputs) = (at.results.len(), [at.results, at.operands[1]].concat());
         let (point, record) =
             (Call { inputs: &inputs, frame: [size, 0], ..Call::default() }, |vars| self.record(vars, size));
-        let reuse = &mut *self.reuse.borrow_mut();
+        let (repeater, mut next) = (&mut *self.repeater.borrow_mut(), at.results.to_vec());
+        (self.plain)(&mut next, at.operands[1])?;
+        repeater.begin(&self.team, [&[], at.operands[1]], at.results)?;
         // Many sweeps follow, so compiling comes before them.
-        reuse.is_eager = true;
-        if reuse.is_about_to_compile() {
-            reuse.evaluate(&*self.team, point, record, |_, _| Ok(()))?;
+        repeater.reuse.is_eager = true;
+        if repeater.reuse.is_about_to_compile() {
+            repeater.evaluate(&self.team, point, &next, &record, |_, _| Ok(()))?;
         }
-        reuse.evaluate(&*self.team, point, record, |_, reverse| {
+        repeater.evaluate(&self.team, point, &next, &record, |_, reverse| {
             let adjoint = |seeds: Vec<f64>| {
                 let mut gradient = vec![0.0; inputs.len()];
                 let total = self.converge("the adjoint of a fixed point", seeds.clone(), |total| {

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use crate::driver::Team;
 use crate::driver::opaque::{Caller, Point, Rule};
-use crate::driver::reuse::record_many;
+use crate::driver::record_many;
 use crate::driver::team::{self, AnyTeam, distance};
 use crate::{Error, Options, Real, Result, Tape, Var};
 

@@ -207,15 +207,20 @@ impl<'a> Records<'a> {
         chunk.first_id += steps as u64;
     }
 
+    /// Passes over operations from the back, until a frame or the one with this id is last.
+    pub(crate) fn skip_back_to(&mut self, id: u64) {
+        let later = self.0.codes.iter().rev().take((self.0.end_id - 1).saturating_sub(id) as usize);
+        let sizes = later.map_while(|&code| Layout::of(code)).map(|layout| usize::from(layout.size));
+        let (steps, bytes) = sizes.fold((0, 0), |(steps, bytes), size| (steps + 1, bytes + size));
+        self.skip_back(steps, bytes);
+    }
+
     /// Goes back to the record with this id, and gives it if it is an operation.
     pub(crate) fn step_back_at(mut self, id: u64) -> Option<Step> {
+        self.skip_back_to(id);
         while self.0.end_id > id + 1 {
-            let later = self.0.codes.iter().rev().take((self.0.end_id - id - 1) as usize);
-            let sizes = later.map_while(|&code| Layout::of(code)).map(|layout| usize::from(layout.size));
-            match sizes.fold((0, 0), |(steps, bytes), size| (steps + 1, bytes + size)) {
-                (0, _) => _ = self.frame_back()?,
-                (steps, bytes) => self.skip_back(steps, bytes),
-            }
+            self.frame_back()?;
+            self.skip_back_to(id);
         }
         match self.next_back()? {
             Record::Step(step) if step.id == id => Some(step),

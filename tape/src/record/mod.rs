@@ -3,11 +3,13 @@
 //! A tape is a list of [`Chunk`]s of [`Record`]s. Every record takes at least one *id*, counted from 1
 //! within its tape; an operation's result is known by its record's id.
 
+pub(crate) mod ancestry;
 pub(crate) mod bits;
 pub(crate) mod block;
 pub(crate) mod buffer;
 pub(crate) mod chunk;
 pub(crate) mod code;
+pub(crate) mod conduct;
 pub(crate) mod cursor;
 pub(crate) mod frame;
 pub(crate) mod guards;

@@ -1,12 +1,14 @@
 //! A recording in progress: everything that the inlined cursor leaves undone.
 
 use std::cell::{Cell, RefCell};
+use std::fmt::Display;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::buffer::{self, Buffer};
 use super::code::{Layout, MAX_STEP_BYTES, Operand, Source, Step, encode, takes_previous};
+use super::conduct::Traffic;
 use super::cursor::{REACH, Writer};
 use super::frame::{self, FrameKind, Run};
 use super::guards::Guards;
@@ -25,6 +27,7 @@ pub(crate) struct Recorder {
     pub options: Options,
     pub merging: Cell<Merging>,
     paused: Cell<bool>,
+    traffic: Traffic,
     pub tape: RefCell<Tape>,
     pub guards: RefCell<Guards>,
     /// The `Var` id of each table's first entry, by the table's serial number.
@@ -73,12 +76,36 @@ pub(crate) fn admits(id: u64) -> bool {
 #[inline(never)]
 pub(crate) fn record(op: Op, operands: [u64; 3], values: [f64; 4]) -> u64 {
     let recorder = current();
-    let operands = operands.map(|id| ids::local(id, recorder.as_ref().map(|recorder| recorder.start)));
+    let ids = operands;
+    let operands = ids.map(|id| ids::local(id, recorder.as_ref().map(|recorder| recorder.start)));
+    if let Some(side) = (0..2).find(|&side| ids[side] != 0 && operands[side].is_none())
+        && has_slope(op)
+    {
+        note_stale(values[side], &format_args!("`{}`", op.name()));
+    }
     match recorder {
         Some(recorder) if operands != [None; 3] && recorder.admits_active() => {
             recorder.step(op, operands, values)
         }
         _ => 0,
+    }
+}
+
+/// Whether a derivative would pass through it, other than as through an assignment.
+fn has_slope(op: Op) -> bool {
+    use Op::*;
+    let is_flat =
+        matches!(op, Lt | Le | Eq | Same | Within | Branch | Floor | Ceil | Round | Trunc | Signum | Sign);
+    !is_flat && !matches!(op, StopGradient | When | Unless)
+}
+
+/// Has the current recording fail, as `user` has taken a value of a finished one.
+#[cold]
+pub(crate) fn note_stale(value: f64, user: &dyn Display) {
+    if let Some(recorder) = current().filter(|recorder| !recorder.is_paused()) {
+        // The program may never take this arm.
+        crate::trial::refuse("computes with a value of a finished recording");
+        recorder.tape.borrow_mut().conduct.note_stale(value, user);
     }
 }
 
@@ -92,6 +119,7 @@ impl Recorder {
             options: options.clone(),
             merging: Cell::new(options.merging),
             paused: Cell::new(false),
+            traffic: Traffic::now(),
             tape: RefCell::new(Tape::empty()),
             guards: RefCell::default(),
             tables: RefCell::default(),
@@ -232,6 +260,7 @@ impl Recorder {
     pub fn take_tape(&self) -> Tape {
         self.switch(Buffer::default());
         let mut tape = self.tape.replace(Tape::empty());
+        tape.conduct.balance = self.traffic.elapsed().balance;
         tape.is_merged = self.merging.get() != Merging::Off;
         (tape.places, tape.tallies) = self.guards.take().finish();
         tape

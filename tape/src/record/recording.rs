@@ -78,7 +78,9 @@ impl Options {
 /// Records this thread's arithmetic on [`Var`] until it is finished or dropped.
 ///
 /// Recordings nest: the latest one records, and using a value of an enclosing one panics, as does using a
-/// value on another thread while its recording is live. Values of finished recordings act as constants.
+/// value on another thread while its recording is live. A value of a finished recording can be copied, compared
+/// and overwritten; to compute with it is an error, unless [`stop_gradient`](crate::Real::stop_gradient) has made it a
+/// constant.
 pub struct Recording(Rc<Recorder>);
 
 impl Recording {
@@ -123,12 +125,19 @@ impl Recording {
     ///
     /// # Errors
     /// If an external is not ready to finish, such as communication with a request still open; if chunks
-    /// beyond the memory limit could not be written.
+    /// beyond the memory limit could not be written; if it has computed with a value of a finished recording.
     pub fn finish(self, outputs: &[Var]) -> Result<Tape> {
+        let tape = self.finish_for_team(outputs)?;
+        tape.conduct.check_fresh().map(|()| tape)
+    }
+
+    /// Leaves a stale value for the sweep to report, which a team does on all members.
+    pub(crate) fn finish_for_team(self, outputs: &[Var]) -> Result<Tape> {
         self.0.set_paused(false);
         let mut operands = Operands::of(Some(self.0.clone()));
         let mut values = vec![0.0; outputs.len()];
         operands.read(outputs, &mut values);
+        operands.refuse_stale("an output");
         self.0.frame(FrameKind::Outputs, 0, operands.runs(), 0, &[]);
         let mut tape = self.0.take_tape();
         drop(self);

@@ -9,6 +9,7 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::{Chunk, StoredChunk};
+use super::conduct::Conduct;
 use super::guards::{Place, Tally};
 use super::lifetimes::Lifetimes;
 use super::recording::Options;
@@ -56,6 +57,7 @@ pub struct Tape {
     bytes: u64,
     /// False if active values were used while paused.
     pub(crate) replayable: bool,
+    pub(crate) conduct: Conduct,
     /// What narrow and wide forward sweeps keep, once the first of each has asked.
     pub(crate) lifetimes: [OnceCell<Lifetimes>; 2],
 }
@@ -80,6 +82,7 @@ impl Tape {
             records: 0,
             bytes: 0,
             replayable: true,
+            conduct: Conduct::default(),
             lifetimes: Default::default(),
         }
     }

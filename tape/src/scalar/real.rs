@@ -9,6 +9,7 @@ use num_traits::{Float, FloatConst, FromPrimitive, NumAssign, NumAssignOps, NumO
 
 use super::Var;
 use crate::op::Op;
+use crate::record::recorder;
 
 /// `f64` or [`Var`]: a function generic over this runs plain, or with derivatives.
 ///
@@ -168,6 +169,12 @@ impl Real for Var {
 
     #[inline]
     fn select(self, positive: Var, otherwise: Var) -> Var {
+        let chosen = if self.unguarded() > 0.0 { positive } else { otherwise };
+        if self.current().is_constant() {
+            return chosen;
+        } else if !chosen.is_constant() && chosen.current().is_constant() {
+            recorder::note_stale(chosen.unguarded(), &"`select`");
+        }
         self.choose(positive, otherwise)
     }
 }

@@ -22,6 +22,7 @@ pub(super) fn sweep<const W: usize, P: Push<W>>(
     keep: bool,
 ) -> Result<Swept<W>> {
     Error::check_length("entries, one for each input", tape.inputs, inputs.len())?;
+    tape.conduct.check_fresh()?;
     let places = if keep { &Lifetimes::default() } else { Lifetimes::of(tape, W >= WIDE)? };
     let end = places.at(tape.end_id);
     let mut store = Store::new(end);

@@ -21,6 +21,7 @@ pub(super) fn sweep<const W: usize, const KEEP: bool>(
     seeds: &[[f64; W]],
 ) -> Result<Swept<W>> {
     Error::check_length("seeds, one for each output", tape.values.len(), seeds.len())?;
+    tape.conduct.check_fresh()?;
     let mut store = Store::new(tape.end_id);
     let mut gradient = vec![[0.0; W]; tape.inputs];
     let mut unseen = &mut gradient[..];

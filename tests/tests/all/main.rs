@@ -1,6 +1,7 @@
 //! The one integration-test binary.
 
 mod communication;
+mod drivers;
 mod random;
 mod solvers;
 mod stress;

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::driver::Team;
+use crate::driver::team::{Team, sum_words};
 
 /// All that a function depends on.
 #[derive(Clone, Copy, Default)]
@@ -30,11 +30,7 @@ impl Context {
         let hash = |bytes| xxh3_64_with_seed(bytes, team.place().0 as u64);
         let frame = [call.frame[0], call.frame[1], call.inputs.len()];
         let words = if call.words.is_empty() { 0 } else { hash(bytemuck::cast_slice(call.words)) };
-        // Sums of halves are exact.
-        let mut halves = [hash(bytemuck::cast_slice(&frame)), words]
-            .map(|hash| [hash >> 32, hash & 0xffff_ffff].map(|half| half as f64));
-        team.sum(halves.as_flattened_mut())?;
-        let [frame, words] = halves.map(|[high, low]| ((high as u64) << 32).wrapping_add(low as u64));
+        let [frame, words] = sum_words(team, [hash(bytemuck::cast_slice(&frame)), words])?;
         Ok(Context { frame, words, number: call.step.map(|(number, _)| number) })
     }
 

@@ -1,13 +1,14 @@
 //! Compiles a recording on every member or on none, since a replay's messages match only those of other replays.
 
 use crate::compile::Plan;
-use crate::driver::Team;
+use crate::driver::team::{Team, is_balanced};
 use crate::{Error, Program, Tape};
 
 /// What was compiled, or why it was not.
 type Verdict<R> = Result<R, &'static str>;
 
 const ELSEWHERE: &str = "another rank cannot compile it";
+const OUTSIDE: &str = "it communicates with code outside itself, which a replay cannot";
 const TOO_SERIAL: &str = "compiled code would be slower, as too few of its operations can run side by side";
 
 fn unless_refused<R>(result: crate::Result<R>) -> crate::Result<Verdict<R>> {
@@ -22,6 +23,9 @@ pub(super) fn if_faster<T: Team + ?Sized>(
     tape: Tape,
     always: bool,
 ) -> Result<Verdict<Program>, T::Error> {
+    if !is_balanced(team, tape.conduct.balance)? {
+        return Ok(Err(OUTSIDE));
+    }
     let ops = tape.op_count() as f64;
     // The allowance keeps a member with little work from deciding for the others.
     let budget = if always { f64::INFINITY } else { ops + 1e6 };

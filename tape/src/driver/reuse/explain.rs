@@ -11,12 +11,14 @@ use crate::record::guards::Steering;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
-    /// How often the closure was run and recorded.
+    /// How many calls no compiled code could serve.
     pub recordings: u64,
     /// How often a recording was compiled.
     pub compilations: u64,
-    /// How many gradients came from compiled code.
+    /// How many calls compiled code served.
     pub replays: u64,
+    /// How many of those were also recorded and swept on the scalar tape, to check it.
+    pub audits: u64,
     /// The operations in the latest recording.
     pub ops: u64,
     /// The time spent compiling.
@@ -99,6 +101,9 @@ pub(super) enum Cause {
     Unconfirmed,
     Context,
     Crowded,
+    Changed,
+    Failed,
+    Audited,
     Refused(&'static str),
 }
 
@@ -114,6 +119,15 @@ impl Cause {
                  and replayed when it comes again; `moment.number`, `moment.data` and fields of `T` need no recording"
             }
             Cause::Crowded => "the steps differ too much in their plain data to share compiled code; use `moment.data`",
+            Cause::Changed => {
+                "it gave other numbers than its compiled code, so what it captures has changed. Numbers that change \
+                 often are best passed as data"
+            }
+            Cause::Failed => "a solver or hand-written function failed in it",
+            Cause::Audited => {
+                "a replay was checked against a recording, as its value would prove little: at a function's first \
+                 replay, the same inputs twice, a new or weighted zero among them, or a round or unchanged result"
+            }
             Cause::Refused(why) => return format!("it stays on the scalar tape: {why}"),
         }
         .to_owned()

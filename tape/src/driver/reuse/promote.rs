@@ -27,13 +27,16 @@ impl Reuse {
         context: &Context,
         survey: &Survey,
     ) -> Result<(Option<Id>, Option<Cause>), T::Error> {
+        if survey.has_failed_solver {
+            return Ok((None, None));
+        }
         let is_easy = self.paths.doubt == 0 && (self.is_eager || !survey.has_guards);
         let needed = if self.always || is_easy { 1 } else { self.paths.sightings_needed() };
         let path = self.paths.latest();
         let (path_id, mut is_due) = (path.id, path.sightings >= needed);
         if let Some(why) = path.refusal.filter(|_| !self.always) {
-            let has_no_program = self.shapes.list.iter().all(|shape| shape.ready.is_none());
-            self.respite = has_no_program.then_some((why, path.sightings.min(LONGEST_RESPITE)));
+            self.respite =
+                (!self.shapes.has_programs()).then_some((why, path.sightings.min(LONGEST_RESPITE)));
             self.hope = Merging::Off;
             return Ok((None, Some(Cause::Refused(why))));
         }

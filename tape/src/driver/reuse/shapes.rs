@@ -117,6 +117,15 @@ impl Shapes {
         own.flat_map(|shape| &mut shape.ready).for_each(|ready| ready.misses = 0);
     }
 
+    pub fn has_programs(&self) -> bool {
+        self.list.iter().any(|shape| shape.ready.is_some())
+    }
+
+    /// Drops all shapes, but keeps their memory.
+    pub fn clear(&mut self) {
+        *self = Shapes { latest_id: self.latest_id, spare: self.take_arena(), ..Shapes::default() };
+    }
+
     /// Counts the programs that have not paid for themselves, each once.
     pub fn write_off(&mut self) -> u32 {
         let all = self.list.iter_mut().flat_map(|shape| &mut shape.ready);

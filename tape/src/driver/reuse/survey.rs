@@ -18,6 +18,7 @@ pub(super) struct Survey {
     pub has_guards: bool,
     /// Whether every guard looks like a check for errors, and so may well hold again.
     pub looks_steady: bool,
+    pub has_failed_solver: bool,
     /// That of what the members have read of a step's number.
     pub period: usize,
     /// Unless it is a branch of this member.
@@ -44,6 +45,7 @@ impl Reuse {
             !tape.is_merged && tape.tallies.iter().any(could_merge),
             !guards.is_empty(),
             !guards.iter().all(|steer| is_check(&steer.tally)),
+            tape.conduct.has_failed_solver,
         ];
         let differs = self
             .paths
@@ -54,8 +56,8 @@ impl Reuse {
         let mut any: Vec<_> =
             periods.into_iter().chain(own.into_iter().chain(differs).map(f64::from)).collect();
         team.max(&mut any)?;
-        let (&[most, fewest, unmerged, has_guards, varied], differs) =
-            any.split_first_chunk().expect("it has five");
+        let (&[most, fewest, unmerged, has_guards, varied, failed], differs) =
+            any.split_first_chunk().expect("it has six");
 
         // A path whose own program has just failed only looks like this one.
         let failure_of = |index: usize| {
@@ -64,6 +66,7 @@ impl Reuse {
         let alike = || (0..differs.len()).rev().filter(|&index| differs[index] == 0.0);
         let known = alike().find(|&index| failure_of(index).is_none());
         let cause = match (known, alike().find_map(failure_of)) {
+            _ if failed > 0.0 => Some(Cause::Failed),
             (Some(_), _) => Some(Cause::Unconfirmed),
             (None, Some((_, failed))) => {
                 failed.iter().for_each(|steer| self.paths.blame(steer));
@@ -75,18 +78,20 @@ impl Reuse {
             },
         };
 
+        let has_failed_solver = failed > 0.0;
         let path = self.paths.sight(known, context.frame, steers);
         self.shapes.wake(path.id);
-        if known.is_none() || path.refusal.is_some() {
+        if (known.is_none() || path.refusal.is_some()) && !has_failed_solver {
             failures.iter().for_each(|&(index, _)| self.shapes.missed(index));
         }
-        if known.is_none() {
+        if known.is_none() && !has_failed_solver {
             self.paths.doubt += self.shapes.write_off();
         }
         Ok(Survey {
             is_merged: unmerged == 0.0,
             has_guards: has_guards > 0.0,
             looks_steady: varied == 0.0,
+            has_failed_solver,
             // Members that read different phases agree on the whole number.
             period: if most == -fewest { period } else { usize::MAX },
             cause,

@@ -17,13 +17,15 @@ pub(super) struct March<'a, S: ?Sized + State, P: ?Sized + State> {
     packed_parameters: &'a [f64],
     parameters: Unpacked<P, f64>,
     sum: f64,
+    /// That of the step that led to the state. A checkpoint ends with it.
+    pub term: f64,
 }
 
 impl<'a, S: ?Sized + State, P: ?Sized + State> March<'a, S, P> {
     pub fn new(run: &'a Run<S, P>, [first, parameters]: [&'a [f64]; 2]) -> Self {
         let (numbers, words) = first.split_at(run.forms.state.numbers);
-        // The results end with two numbers more.
-        let mut packed = Vec::with_capacity(first.len() + 2);
+        // The results end with three numbers more.
+        let mut packed = Vec::with_capacity(first.len() + 3);
         packed.extend(first);
         March {
             run,
@@ -32,6 +34,7 @@ impl<'a, S: ?Sized + State, P: ?Sized + State> March<'a, S, P> {
             packed_parameters: parameters,
             parameters: Unpacked::new(&run.forms.parameters, parameters, &run.forms.parameter_words, WORK),
             sum: 0.0,
+            term: 0.0,
         }
     }
 
@@ -57,18 +60,25 @@ impl<'a, S: ?Sized + State, P: ?Sized + State> March<'a, S, P> {
         Ok(!stops)
     }
 
-    /// Gives the step's term.
-    pub fn advance(&mut self, number: usize) -> Result<f64> {
+    pub fn advance(&mut self, number: usize) -> Result<()> {
         let Run { shared, forms, .. } = self.run;
         let parameters = self.parameters.get(self.packed_parameters);
         let (data, period) = (&(shared.data)(number), &1.into());
         let moment = Moment { parameters, data, number: number as f64, index: number, period };
-        (shared.plain)(self.state.get_mut(&mut self.packed[..forms.state.numbers]), &moment)
+        self.term = (shared.plain)(self.state.get_mut(&mut self.packed[..forms.state.numbers]), &moment)?;
+        Ok(())
+    }
+
+    /// The state's numbers and then the term.
+    pub fn landing(&mut self) -> Result<Vec<f64>> {
+        let (size, term) = (self.run.forms.state.numbers, self.term);
+        Ok([&self.packed()?[..size], &[term]].concat())
     }
 
     /// A step of the forward pass.
     pub fn take(&mut self, number: usize) -> Result<()> {
-        self.sum += self.advance(number)?;
+        self.advance(number)?;
+        self.sum += self.term;
         self.run.shared.report(false, number + 1, self.run.shared.steps);
         Ok(())
     }
@@ -82,17 +92,21 @@ impl<'a, S: ?Sized + State, P: ?Sized + State> March<'a, S, P> {
     /// The results of a forward pass of so many steps.
     pub fn finish(mut self, steps: usize) -> Result<Vec<f64>> {
         self.packed()?;
-        self.packed.extend([self.sum, steps as f64]);
+        self.packed.extend([self.sum, steps as f64, self.term]);
         Ok(self.packed)
     }
 }
 
 impl<S: ?Sized + State, P: ?Sized + State> Current for March<'_, S, P> {
     fn save(&self, packed: &mut Vec<f64>) -> Result<()> {
-        self.run.forms.state.pack::<f64>(self.state(), packed)
+        self.run.forms.state.pack::<f64>(self.state(), packed)?;
+        packed.push(self.term);
+        Ok(())
     }
 
     fn restore(&mut self, packed: &[f64]) {
+        let (&term, packed) = packed.split_last().expect("it has a term");
         self.state.restore(&mut self.packed[..self.run.forms.state.numbers], packed);
+        self.term = term;
     }
 }

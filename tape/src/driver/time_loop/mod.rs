@@ -30,8 +30,8 @@ const RECENT_FORMS: usize = 4;
 /// One step of a simulation. Implement it for every `T: Real`. The state `S` and the parameters `P` are
 /// slices, or structs that derive [`State`].
 ///
-/// Steps are repeated, out of order, and replayed without being called. So what one does must depend only on
-/// the state and the [`Moment`], and the messages that it starts must end within it.
+/// Steps are repeated, out of order. So from a run to the end of its sweep, what one does must depend only on the
+/// state and the [`Moment`], and the messages that it starts must end within it.
 pub trait TimeStep<T, S: ?Sized = [T], P: ?Sized = [T]> {
     /// What it fails with.
     type Error;
@@ -160,7 +160,7 @@ impl<E: From<Error> + Into<Error>, S: ?Sized + State, P: ?Sized + State> TimeLoo
             memory,
             data: Box::new(|_| Vec::new()),
             progress: Box::new(|_| {}),
-            reuse: Default::default(),
+            repeater: Default::default(),
             kept: Default::default(),
         };
         let recent = RefCell::new(Recent { runs: Vec::new(), latest_id: 0 });
@@ -176,7 +176,7 @@ impl<E: From<Error> + Into<Error>, S: ?Sized + State, P: ?Sized + State> TimeLoo
     }
 
     /// Gives each step numbers of its own, such as a source or measurements. `data` gets the step's number,
-    /// and always gives the same for it.
+    /// and gives the same for it from a run to the end of its sweep.
     #[must_use]
     pub fn data(mut self, data: impl Fn(usize) -> Vec<f64> + 'static) -> Self {
         self.settings().data = Box::new(data);
@@ -193,25 +193,25 @@ impl<E: From<Error> + Into<Error>, S: ?Sized + State, P: ?Sized + State> TimeLoo
     /// Sets how one step's tape is stored.
     #[must_use]
     pub fn options(mut self, options: Options) -> Self {
-        self.settings().reuse.get_mut().options = options;
+        self.settings().repeater.get_mut().reuse.options = options;
         self
     }
 
     /// Compiles every recording of the step, as [`Compiled::always`](super::Compiled::always) does.
     #[must_use]
     pub fn always(mut self) -> Self {
-        self.settings().reuse.get_mut().always = true;
+        self.settings().repeater.get_mut().reuse.always = true;
         self
     }
 
     /// How the steps reversed so far were served.
     pub fn usage(&self) -> Usage {
-        self.shared.reuse.borrow().usage
+        self.shared.repeater.borrow().reuse.usage
     }
 
     /// Why steps were recorded and not replayed, as far as this member knows.
     pub fn explain(&self) -> Explanation {
-        self.shared.reuse.borrow().explain(self.shared.team.place().0)
+        self.shared.repeater.borrow().reuse.explain(self.shared.team.place().0)
     }
 
     /// Takes all the steps from `state`. On `f64` this is a plain loop. On `Var` it leaves one record, and all

@@ -1,13 +1,17 @@
 //! The passes through a time loop. Its operands are the first state, packed, and the parameters' numbers; its
-//! results, the last state, the sum of the terms and the number of steps.
+//! results, the last state, the sum of the terms, the number of steps and the last term.
 
 use super::checkpoints::Checkpoints;
 use super::march::March;
-use super::repeat::{Terms, check_state, same_bits};
+use super::repeat::{Terms, check_landing};
 use super::run::Run;
+use crate::driver::agreement::check_fresh;
+use crate::driver::likeness::same_bits;
 use crate::driver::opaque::{Point, Rule};
-use crate::driver::reuse::{Call, record_many};
-use crate::driver::team::AnyTeam;
+use crate::driver::record_many;
+use crate::driver::reuse::Call;
+use crate::driver::team::{AnyTeam, is_balanced};
+use crate::record::conduct::Traffic;
 use crate::state::State;
 use crate::{Error, Result};
 
@@ -24,7 +28,9 @@ impl<S: ?Sized + State, P: ?Sized + State> Run<S, P> {
     fn restart(&self, kept: &mut Kept, [state, parameters]: [&[f64]; 2]) -> Result<()> {
         let shared = &self.shared;
         let (bytes, steps) = (size_of_val(state), shared.steps as f64);
-        let own = shared.memory.checked_div(bytes).unwrap_or(usize::MAX).min(shared.steps.max(2));
+        // A checkpoint has a term too, but two states' memory is always enough.
+        let fewest = if shared.memory >= 2 * bytes { 2 } else { 0 };
+        let own = (shared.memory / (bytes + size_of::<f64>())).max(fewest).min(shared.steps.max(2));
         let has_rule = f64::from(shared.until.is_some());
         let mut greatest = [steps, -steps, -(own as f64), has_rule, -has_rule];
         shared.team.max(&mut greatest)?;
@@ -44,16 +50,25 @@ impl<S: ?Sized + State, P: ?Sized + State> Run<S, P> {
                 shared.memory
             )));
         }
-        kept.checkpoints.restart(slots, state);
+        kept.checkpoints.restart(slots, &[state, &[0.0]].concat());
         kept.run = self.id;
         parameters.clone_into(&mut kept.parameters);
         Ok(())
     }
 
-    /// The last state's numbers, the sum and the number of steps.
-    fn ending<'a>(&self, results: &'a [f64]) -> (&'a [f64], f64, usize) {
+    /// The last step's landing, the sum and the number of steps.
+    fn ending(&self, results: &[f64]) -> (Vec<f64>, f64, usize) {
         let words = self.words();
-        (&results[..words.start], results[words.end], results[words.end + 1] as usize)
+        let last = [&results[..words.start], &[results[words.end + 2]]].concat();
+        (last, results[words.end], results[words.end + 1] as usize)
+    }
+
+    /// Checks a recording of step `number` at `inputs`.
+    fn check_step(&self, number: usize, inputs: &[f64], landings: [&[f64]; 2]) -> Result<()> {
+        check_landing(&self.shared.team, number, landings, || {
+            let mut march = March::new(self, [&inputs[..self.words().end], &inputs[self.parameters()]]);
+            march.advance(number).and_then(|()| march.landing())
+        })
     }
 }
 
@@ -78,7 +93,7 @@ impl<S: ?Sized + State, P: ?Sized + State> Rule for Run<S, P> {
     fn value_to_record(&self, operands: [&[f64]; 2]) -> Result<Vec<f64>> {
         let kept = &mut *self.shared.kept.borrow_mut();
         self.restart(kept, operands)?;
-        let (mut march, mut steps) = (March::new(self, operands), self.shared.steps);
+        let (mut march, mut steps, start) = (March::new(self, operands), self.shared.steps, Traffic::now());
         let take = |number, march: &mut March<S, P>| march.take(number);
         if self.shared.until.is_some() {
             steps = kept.checkpoints.explore(&mut march, |number, march| march.is_due(number), take)?;
@@ -86,40 +101,50 @@ impl<S: ?Sized + State, P: ?Sized + State> Rule for Run<S, P> {
             kept.checkpoints.seek(last, &mut march, take)?;
             march.take(last)?;
         }
+        if !is_balanced(&*self.shared.team, start.elapsed().balance)? {
+            return Err(Error::Driver(
+                "the steps of a time loop communicate with code outside it, and so cannot be repeated; receive before \
+                 the loop, and pass the numbers in as its `data`"
+                    .into(),
+            ));
+        }
         march.finish(steps)
     }
 
     fn adjoints(&self, at: Point<'_>, mut seeds: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
         let (shared, team) = (&self.shared, &self.shared.team);
-        let (kept, reuse) = (&mut *shared.kept.borrow_mut(), &mut *shared.reuse.borrow_mut());
+        let (kept, repeater) = (&mut *shared.kept.borrow_mut(), &mut *shared.repeater.borrow_mut());
         let operands @ [first, parameters] = at.operands;
         let is_ours = kept.run == self.id
-            && kept.checkpoints.first().is_some_and(|kept| same_bits(kept, first))
+            && kept.checkpoints.first().is_some_and(|kept| same_bits(&kept[..kept.len() - 1], first))
             && same_bits(&kept.parameters, parameters);
         if !team.all(is_ours)? {
             self.restart(kept, operands)?;
         }
-        let (last, sum, steps) = self.ending(at.results);
-        let size = last.len();
+        let (mut later, sum, steps) = self.ending(at.results);
+        let size = later.len() - 1;
+        repeater.begin(team, operands, &later)?;
         // The last seed is now the sum's, and so that of every term.
         for seeds in &mut seeds {
             seeds.splice(size.., [seeds[self.words().end]]);
         }
         let mut by_parameters = vec![vec![0.0; parameters.len()]; seeds.len()];
         let (mut march, mut terms) = (March::new(self, operands), Terms::default());
-        let (mut later, mut gradient) = (at.results.to_vec(), Vec::new());
+        let mut gradient = Vec::new();
         for number in (0..steps).rev() {
-            kept.checkpoints.seek(number, &mut march, |number, march| march.advance(number).map(drop))?;
-            let inputs = march.packed()?;
+            kept.checkpoints.seek(number, &mut march, |number, march| march.advance(number))?;
+            let (term, inputs) = (march.term, march.packed()?);
             self.complete(inputs, parameters, number);
             let (words, period) = (&inputs[self.words()], &1.into());
-            reuse.evaluate(
-                &**team,
+            terms.add(later[size]);
+            repeater.evaluate(
+                team,
                 Call { inputs, frame: [self.id, size], words, step: Some((number, period)) },
-                |vars| Ok(self.record(vars, period)?.0),
-                |outputs, reverse| {
-                    check_state(team, number, &outputs[..size], &later[..size])?;
-                    terms.add(outputs[size]);
+                &later,
+                &|vars| self.record(vars, period),
+                |recorded, reverse| {
+                    recorded
+                        .map_or(Ok(()), |recorded| self.check_step(number, inputs, [recorded, &later]))?;
                     for (seeds, total) in seeds.iter_mut().zip(&mut by_parameters) {
                         gradient.resize(inputs.len(), 0.0);
                         reverse(seeds, &mut gradient)?;
@@ -132,9 +157,10 @@ impl<S: ?Sized + State, P: ?Sized + State> Rule for Run<S, P> {
                 },
             )?;
             std::mem::swap(inputs, &mut later);
+            later.splice(size.., [term]);
             shared.report(true, steps - number, steps);
         }
-        terms.check(team, sum, last)?;
+        terms.check(team, sum)?;
         for (seeds, by_parameters) in seeds.iter_mut().zip(by_parameters) {
             seeds.splice(size.., self.words().map(|_| 0.0).chain(by_parameters));
         }
@@ -142,25 +168,24 @@ impl<S: ?Sized + State, P: ?Sized + State> Rule for Run<S, P> {
     }
 
     fn tangents(&self, at: Point<'_>, mut directions: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
-        let (shared, [first, parameters]) = (&self.shared, at.operands);
+        let (shared, parameters) = (&self.shared, at.operands[1]);
         let (last, sum, steps) = self.ending(at.results);
-        let (size, options) = (last.len(), shared.reuse.borrow().options.clone());
+        let (size, options) = (last.len() - 1, shared.repeater.borrow().reuse.options.clone());
         // The step's number has no tangent.
         for direction in &mut directions {
             direction.insert(self.words().end, 0.0);
         }
-        let (mut inputs, mut sums) = (first.to_vec(), vec![0.0; directions.len()]);
-        let (mut words, mut terms) = (Vec::new(), Terms::default());
+        let (mut march, mut sums) = (March::new(self, at.operands), vec![0.0; directions.len()]);
+        let mut terms = Terms::default();
         for number in 0..steps {
+            let mut inputs = march.packed()?.clone();
             self.complete(&mut inputs, parameters, number);
-            let tape = record_many(&options, &inputs, |vars| {
-                let outputs;
-                (outputs, words) = self.record(vars, &1.into())?;
-                Ok::<_, Error>(outputs)
-            })?;
-            inputs[..size].copy_from_slice(&tape.values()[..size]);
-            inputs[self.words()].copy_from_slice(&words);
-            terms.add(tape.values()[size]);
+            let tape = record_many(&options, &inputs, |vars| self.record(vars, &1.into()))?;
+            check_fresh(&*shared.team, &tape)?;
+            march.advance(number)?;
+            terms.add(march.term);
+            let landing = if number + 1 == steps { last.clone() } else { march.landing()? };
+            self.check_step(number, &inputs, [tape.values(), &landing])?;
             for (direction, sum) in directions.iter_mut().zip(&mut sums) {
                 direction.resize(inputs.len(), 0.0);
                 let tangents = tape.tangent(direction)?;
@@ -169,10 +194,9 @@ impl<S: ?Sized + State, P: ?Sized + State> Rule for Run<S, P> {
             }
             shared.report(false, number + 1, steps);
         }
-        check_state(&shared.team, steps.saturating_sub(1), &inputs[..size], last)?;
-        terms.check(&shared.team, sum, last)?;
+        terms.check(&shared.team, sum)?;
         for (direction, sum) in directions.iter_mut().zip(sums) {
-            direction.splice(size.., self.words().map(|_| 0.0).chain([sum, 0.0]));
+            direction.splice(size.., self.words().map(|_| 0.0).chain([sum, 0.0, 0.0]));
         }
         Ok(directions)
     }

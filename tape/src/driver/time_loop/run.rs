@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicUsize;
 
 use super::passes::Kept;
 use super::{Moment, Progress};
-use crate::driver::reuse::Reuse;
+use crate::driver::reuse::Repeater;
 use crate::driver::team::AnyTeam;
 use crate::state::{Form, Of, State, Unpacked};
 use crate::{Result, Var};
@@ -25,7 +25,7 @@ pub(super) struct Loop<S: ?Sized + State, P: ?Sized + State> {
     pub memory: usize,
     pub data: Box<dyn Fn(usize) -> Vec<f64>>,
     pub progress: Box<dyn Fn(Progress)>,
-    pub reuse: RefCell<Reuse>,
+    pub repeater: RefCell<Repeater>,
     pub kept: RefCell<Kept>,
 }
 
@@ -73,10 +73,10 @@ impl<S: ?Sized + State, P: ?Sized + State> Run<S, P> {
         inputs.extend((self.shared.data)(number));
     }
 
-    /// The outputs, and the next state's words. The words get no guards: whoever replays must have the same.
-    pub fn record(&self, mut inputs: Vec<Var>, period: &AtomicUsize) -> Result<(Vec<Var>, Vec<f64>)> {
-        let values = |words: &[Var]| words.iter().map(|word| word.unguarded()).collect::<Vec<_>>();
-        let (forms, words) = (&self.forms, values(&inputs[self.words()]));
+    /// Gives the outputs. The words get no guards: whoever replays must have the same.
+    pub fn record(&self, mut inputs: Vec<Var>, period: &AtomicUsize) -> Result<Vec<Var>> {
+        let (forms, words) =
+            (&self.forms, inputs[self.words()].iter().map(|word| word.unguarded()).collect::<Vec<_>>());
         let (own, rest) = inputs.split_at_mut(self.words().end);
         let (numbers, number) = (&mut own[..forms.state.numbers], rest[0]);
         let (given, data) = rest[1..].split_at(forms.parameters.numbers);
@@ -93,8 +93,7 @@ impl<S: ?Sized + State, P: ?Sized + State> Run<S, P> {
         let term = (self.shared.active)(state.get_mut(numbers), &moment)?;
 
         state.flush(&forms.state, &mut inputs)?;
-        let words = values(&inputs[self.words()]);
         inputs.splice(self.words(), [term]);
-        Ok((inputs, words))
+        Ok(inputs)
     }
 }

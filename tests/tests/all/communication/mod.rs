@@ -5,7 +5,6 @@ mod checks;
 mod collectives;
 mod communicators;
 mod diagnostics;
-mod drivers;
 mod elements;
 mod failures;
 mod forms;
