@@ -14,7 +14,7 @@ fn compiled<'a>(f: impl Fn(&[Var]) -> Var + 'a) -> Compiled<Solo, Function<'a>> 
 
 /// The slope at each point in turn, and how many recordings that took.
 fn slopes(points: &[f64], f: impl Fn(Var) -> Var) -> (Vec<f64>, u64) {
-    let mut f = compiled(|x| f(x[0])).always();
+    let mut f = compiled(|x| f(x[0])).always().assume_pure();
     (points.iter().map(|&x| f.gradient(&[x]).unwrap().1[0]).collect(), f.usage().recordings)
 }
 
@@ -45,7 +45,7 @@ fn selections_stops_and_printing_need_no_guard() {
 #[test]
 fn data_and_lengths_may_change_between_calls() {
     let f = |x: &[Var], data: &[Var]| Ok(x.iter().map(|&x| x * data[0]).sum());
-    let mut f = Compiled::new(Solo, Options::default(), f).always();
+    let mut f = Compiled::new(Solo, Options::default(), f).always().assume_pure();
     assert_eq!(f.gradient_with(&[1.0], &[2.0]).unwrap(), (2.0, vec![2.0]));
     assert_eq!(f.gradient_with(&[1.0], &[5.0]).unwrap(), (5.0, vec![5.0]));
     assert_eq!(f.gradient_with(&[1.0, 2.0], &[3.0]).unwrap(), (9.0, vec![3.0, 3.0]));

@@ -19,7 +19,8 @@ pub fn close(a: f64, b: f64) -> bool {
 #[track_caller]
 pub fn assert_gradient(x: &[f64], expected: &[f64], f: impl Fn(&[Var]) -> Var) {
     let tape = record(&Options::default(), x, &f);
-    let mut compiled = Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(f(x))).always();
+    let mut compiled =
+        Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(f(x))).always().assume_pure();
     compiled.gradient(x).unwrap();
     let modes = [
         ("reverse", tape.reverse(&[1.0]).unwrap()),
@@ -40,7 +41,8 @@ pub fn assert_gradient(x: &[f64], expected: &[f64], f: impl Fn(&[Var]) -> Var) {
 /// its finite differences.
 #[track_caller]
 pub fn assert_replays(points: &[Vec<f64>], plain: fn(&[f64]) -> f64, active: fn(&[Var]) -> Var) {
-    let mut compiled = Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(active(x))).always();
+    let mut compiled =
+        Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(active(x))).always().assume_pure();
     for x in points {
         let (value, gradient) = compiled.gradient(x).unwrap();
         assert_eq!(value, plain(x));

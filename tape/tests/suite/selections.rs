@@ -71,7 +71,7 @@ fn a_dropped_arm_adds_nothing_in_any_sweep() {
 fn a_replay_drops_other_arms_than_the_recording_did() {
     for spoilt in SPOILT {
         let f = |x: &[Var], _: &[Var]| Ok(x.iter().map(|&x| (x + 1.0).select(spoilt(x), x * x)).sum());
-        let mut f = Compiled::new(Solo, Options::default(), f).always();
+        let mut f = Compiled::new(Solo, Options::default(), f).always().assume_pure();
         f.gradient(&[3.0; 300]).unwrap();
         assert_eq!(f.gradient(&[-2.0; 300]).unwrap(), (1200.0, vec![-4.0; 300]));
         assert_eq!((f.usage().recordings, f.usage().replays), (1, 1));
@@ -102,7 +102,8 @@ fn a_running_extremum_keeps_the_ties_and_nans_of_its_if() {
     for (take, op, best, winner) in takes {
         let f = |x: &[Var]| x[1..].iter().fold(x[0], take);
         assert_eq!(ops(&record(&Options::default().merge_branches(true), &[1.0, 2.0], f)), [op]);
-        let mut compiled = Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(f(x))).always();
+        let mut compiled =
+            Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(f(x))).always().assume_pure();
         let mut x: Vec<_> = (0..300).map(|k| f64::from(k).sin()).collect();
         compiled.gradient(&x).unwrap();
         (x[70], x[210], x[100], x[299]) = (best, best, f64::NAN, f64::NAN);

@@ -161,7 +161,7 @@ fn an_arm_that_is_not_taken_may_ask_for_any_index() {
         let (table, end) = (Table::new(&x[..2]), Var::constant(2.0));
         Ok(x[2..].iter().map(|&s| if s < end { table.at(s) * s } else { s }).sum())
     };
-    let mut f = Compiled::new(Solo, Options::default(), f).always();
+    let mut f = Compiled::new(Solo, Options::default(), f).always().assume_pure();
     assert_eq!(f.gradient(&[3.0, 5.0, 0.5, 9.0]).unwrap(), (10.5, vec![0.5, 0.0, 3.0, 1.0]));
     assert_eq!(f.gradient(&[3.0, 5.0, 1e9, 1.5]).unwrap(), (1e9 + 7.5, vec![0.0, 1.5, 1.0, 5.0]));
     assert_eq!((f.usage().recordings, f.usage().replays), (1, 1));

@@ -2,8 +2,10 @@ use ampi::prelude::*;
 use ampi::tape::driver::{Compiled, Solo};
 use ampi::{Explanation, Options, tape};
 
-pub fn compiled(f: impl Fn(&[Var]) -> Var) -> Compiled<Solo, impl Fn(&[Var], &[Var]) -> tape::Result<Var>> {
-    Compiled::new(Solo, Options::default(), move |x: &[Var], _: &[Var]| Ok(f(x))).always()
+pub fn compiled(
+    f: impl Fn(&[Var]) -> Var,
+) -> Compiled<Solo, impl FnMut(&[Var], &[Var]) -> tape::Result<Var>> {
+    Compiled::new(Solo, Options::default(), move |x: &[Var], _: &[Var]| Ok(f(x))).always().assume_pure()
 }
 
 const POINTS: u64 = 12;

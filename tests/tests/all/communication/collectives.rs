@@ -58,7 +58,7 @@ tests::cases! {
             let (least, at) = world.allreduce_one((x[0], 10 - rank), MinLoc)?;
             let (most, by) = world.allreduce_one((x[0], rank), MaxLoc)?;
             Ok(least * at as f64 + most * (100 + by) as f64)
-        }).always();
+        }).always().assume_pure();
         for (x, expected) in [
             ([1.0, 2.0, 3.0], [10.0, 0.0, 102.0]),
             ([5.0, 1.0, 3.0], [100.0, 9.0, 0.0]),
@@ -233,7 +233,7 @@ fn a_collective_made_while_paused_moves_constants() {
             }
             Ok(copy[0] * x[0])
         };
-        let mut f = world.driver().summed().compile(objective).always();
+        let mut f = world.driver().summed().compile(objective).always().assume_pure();
         for x in [1.0, 2.0, 3.0] {
             assert_eq!(f.gradient(&[x])?, (10.0 * x, vec![5.0]));
         }

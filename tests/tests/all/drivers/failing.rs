@@ -35,7 +35,7 @@ impl<T: Real> TimeStep<T> for Fragile {
             return Err(Error::other("a negative density"));
         }
         let other = 1 - self.0.rank();
-        self.0.sendrecv_replace(state, other, 0, other, 0)?;
+        self.0.sendrecv_replace(&mut *state, other, 0, other, 0)?;
         Ok(state[0])
     }
 }
