@@ -75,7 +75,7 @@ fn main() -> Result<()> {
         world.save(&tape, "tape.bin")?;
 
         // Gradient descent with momentum. The function is recorded once, and replayed from then on.
-        let mut compiled = world.compile(objective);
+        let mut compiled = ampi::compile!(world, |k| misfit(world, k, &measured));
         let mut velocity = vec![0.0; unknowns];
         for iteration in 0..=200 {
             let (value, gradient) = compiled.gradient(&guess)?;

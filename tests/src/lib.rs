@@ -12,6 +12,8 @@ mod manual {
     mod tutorial {}
     #[doc = include_str!("../../docs/porting.md")]
     mod porting {}
+    #[doc = include_str!("../../docs/compiled.md")]
+    mod compiled {}
     #[doc = include_str!("../../docs/mpi.md")]
     mod mpi {}
     #[doc = include_str!("../../docs/pitfalls.md")]

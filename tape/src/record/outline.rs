@@ -37,6 +37,17 @@ struct Fields {
     is_look_up: bool,
 }
 
+impl Tape {
+    /// A hash of its operations, constants and inputs, if it has an outline.
+    pub(crate) fn fingerprint(&self) -> Option<u128> {
+        let Outline { digest, constants, inputs, .. } = self.outline(std::iter::empty())?;
+        let mut hash = Xxh3::new();
+        hash.update(bytemuck::cast_slice(&constants));
+        hash.update(bytemuck::cast_slice(&inputs));
+        Some(digest ^ hash.digest128())
+    }
+}
+
 impl Fields {
     fn all() -> [Fields; 256] {
         std::array::from_fn(|code| Layout::of(code as u8).map(Fields::of).unwrap_or_default())

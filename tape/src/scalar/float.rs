@@ -72,12 +72,12 @@ impl Float for Var {
 
     #[track_caller]
     fn is_infinite(self) -> bool {
-        Float::abs(self) == f64::INFINITY
+        Float::abs(self.current()) == f64::INFINITY
     }
 
     #[track_caller]
     fn is_finite(self) -> bool {
-        Float::abs(self) < f64::INFINITY
+        Float::abs(self.current()) < f64::INFINITY
     }
 
     #[track_caller]
@@ -87,7 +87,7 @@ impl Float for Var {
 
     #[track_caller]
     fn classify(self) -> FpCategory {
-        match Float::abs(self) {
+        match Float::abs(self.current()) {
             size if size == 0.0 => FpCategory::Zero,
             size if size < f64::MIN_POSITIVE => FpCategory::Subnormal,
             size if size < f64::INFINITY => FpCategory::Normal,
@@ -103,7 +103,7 @@ impl Float for Var {
 
     #[track_caller]
     fn is_sign_negative(self) -> bool {
-        Var::ONE.copysign(self) < 0.0
+        Var::ONE.copysign(self.current()) < 0.0
     }
 
     fn fract(self) -> Var {

@@ -19,10 +19,13 @@ fn outputs_may_repeat_or_be_constant_and_sweeps_repeat() {
 }
 
 #[test]
-fn values_of_finished_recordings_are_constants() {
+fn values_of_finished_recordings_must_be_made_constants() {
     let leftover = || Recording::start().input(2.5) * 2.0;
     for stale in [leftover(), std::thread::spawn(leftover).join().unwrap()] {
-        assert_gradient(&[2.0], &[5.0], |x| stale * x[0]);
+        assert_gradient(&[2.0], &[5.0], |x| Var::constant(stale.value()) * x[0]);
+        let recording = Recording::start();
+        let product = stale * recording.input(2.0);
+        assert!(matches!(recording.finish(&[product]), Err(tape::Error::Stale(_))));
     }
 }
 

@@ -47,7 +47,8 @@ pub(super) struct Witness<'a, E> {
     inputs: &'a [f64],
     active: usize,
     trust: &'a mut Trust,
-    needs_recording: bool,
+    /// Whether equal objectives would prove little.
+    is_suspect: bool,
     /// A recording that was made before the replays.
     tape: Option<Tape>,
     /// What a run without one gave, and the balance of its traffic.
@@ -67,14 +68,14 @@ impl<'a, E: From<Error>> Witness<'a, E> {
         trust: &'a mut Trust,
     ) -> Self {
         let (tape, run, journal, likeness) = (None, None, None, Likeness::Same);
-        let (needs_recording, has_reached_outside) = (false, false);
+        let (is_suspect, has_reached_outside) = (false, false);
         Witness {
             on_var,
             on_f64,
             inputs,
             active,
             trust,
-            needs_recording,
+            is_suspect,
             tape,
             run,
             journal,
@@ -92,9 +93,9 @@ impl<'a, E: From<Error>> Witness<'a, E> {
     ) -> Result<(), E> {
         let mut any = [!signs.is_repeated, signs.has_new_zero].map(f64::from);
         team.max(&mut any)?;
-        self.needs_recording = any != [1.0, 0.0] || self.trust.is_blind || !self.trust.is_confirmed;
+        self.is_suspect = any != [1.0, 0.0] || self.trust.is_blind;
         if self.trust.has_solver {
-            let (outcome, journal) = Journal::write(|| match self.needs_recording {
+            let (outcome, journal) = Journal::write(|| match self.is_suspect || !self.trust.is_confirmed {
                 true => self.record(team, options).map(|tape| self.tape = Some(tape)),
                 false => self.objective().map(drop),
             });
@@ -148,14 +149,21 @@ impl<T: Team> Subject<T> for Witness<'_, T::Error> {
             Some(journal) => journal.read(|| replay(outputs)),
             None => (replay(outputs), Likeness::Same),
         };
-        let mut any =
-            [!held?, !are_round(outputs), self.trust.latest_objective != Some(outputs[0])].map(f64::from);
+        let is_missing =
+            operands == Likeness::Unlike && self.journal.as_ref().is_some_and(|own| !own.has_failure);
+        let is_new = self.trust.latest_objective != Some(outputs[0]);
+        let mut any = [!held? && !is_missing, is_missing, !are_round(outputs), is_new].map(f64::from);
         team.max(&mut any)?;
-        if any[0] > 0.0 {
+        let [has_diverged, is_missing, has_digits, is_new] = any.map(|any| any > 0.0);
+        if has_diverged {
             return Ok(Verdict::Diverged);
+        } else if is_missing {
+            return Ok(Verdict::Changed);
         } else if !self.trust.is_checked() {
             return Ok(Verdict::Holds);
-        } else if self.needs_recording || any[1..] != [1.0; 2] {
+        }
+        self.is_suspect |= !has_digits || !is_new;
+        if self.is_suspect || !self.trust.is_confirmed {
             return Ok(Verdict::Unsure);
         }
         let mut worst = [Likeness::of(outputs, &[self.objective()?]).max(operands).rank()];
@@ -163,6 +171,15 @@ impl<T: Team> Subject<T> for Witness<'_, T::Error> {
         self.likeness = Likeness::from_rank(worst[0]);
         let most = if self.trust.is_tolerant { Likeness::Rounded } else { Likeness::Same };
         Ok(if self.likeness <= most { Verdict::Holds } else { Verdict::Unsure })
+    }
+
+    fn is_suspect(&self) -> bool {
+        self.is_suspect
+    }
+
+    /// A solver's sweep may be most of the work, so a first replay is taken on its value.
+    fn needs_gradient(&self) -> bool {
+        self.is_suspect || self.trust.is_confirmed || !self.trust.has_solver
     }
 
     fn gave(&self, outputs: &[f64]) -> bool {

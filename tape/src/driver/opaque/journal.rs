@@ -14,15 +14,17 @@ pub(super) struct Entry {
     pub numbers: Vec<f64>,
 }
 
+#[derive(Default)]
 pub(crate) struct Journal {
     entries: Vec<Entry>,
+    pub has_failure: bool,
 }
 
 #[derive(Default)]
 enum State {
     #[default]
     Closed,
-    Writing(Vec<Entry>),
+    Writing(Journal),
     Reading {
         entries: Rc<Journal>,
         next: usize,
@@ -50,10 +52,10 @@ fn within<R>(state: State, work: impl FnOnce() -> R) -> (R, State) {
 impl Journal {
     /// Runs the user's function.
     pub fn write<R>(work: impl FnOnce() -> R) -> (R, Rc<Journal>) {
-        let (result, State::Writing(entries)) = within(State::Writing(Vec::new()), work) else {
+        let (result, State::Writing(journal)) = within(State::Writing(Journal::default()), work) else {
             unreachable!("every state is restored")
         };
-        (result, Rc::new(Journal { entries }))
+        (result, Rc::new(journal))
     }
 
     /// Runs a replay. Gives how like the journal's its solvers' operands were.
@@ -79,21 +81,26 @@ pub(super) fn call(
     if !is_writing() {
         return solve();
     }
-    let results = within(State::Closed, solve).0?;
-    let numbers = Point { operands, results: &results }.to_numbers();
-    STATE.with_borrow_mut(|state| {
-        if let State::Writing(entries) = state {
-            entries.push(Entry { rule, numbers });
+    let results = within(State::Closed, solve).0;
+    STATE.with_borrow_mut(|state| match (state, &results) {
+        (State::Writing(journal), Ok(results)) => {
+            journal.entries.push(Entry { rule, numbers: Point { operands, results }.to_numbers() });
         }
+        (State::Writing(journal), Err(_)) => journal.has_failure = true,
+        _ => unreachable!("every state is restored"),
     });
-    Ok(results)
+    results
 }
 
-/// `None` unless a journal is being read. Otherwise gives `take` the next call of this name on these operands.
+pub(super) fn is_reading() -> bool {
+    STATE.with_borrow(|state| matches!(state, State::Reading { .. }))
+}
+
+/// Gives `take` the next call of this name on these operands, in the journal that is being read.
 pub(super) fn look_up<R>(
     name: &str,
     operands: [&[f64]; 2],
-    take: impl FnOnce(Option<&Entry>) -> R,
+    take: impl FnOnce(&Entry) -> Option<R>,
 ) -> Option<R> {
     STATE.with_borrow_mut(|state| {
         let State::Reading { entries, next, likeness } = state else { return None };
@@ -110,8 +117,13 @@ pub(super) fn look_up<R>(
             entries.entries.iter().enumerate().skip(*next).filter(|(_, entry)| entry.rule.name() == name);
         let found =
             later.map(|(index, entry)| (index, entry, compare(entry))).find(|it| it.2 != Likeness::Unlike);
-        *next = found.map_or(usize::MAX, |(index, ..)| index + 1);
-        *likeness = found.map_or(Likeness::Unlike, |(.., found)| found.max(*likeness));
-        Some(take(found.map(|(_, entry, _)| entry)))
+        let taken = found.and_then(|(index, entry, found)| {
+            (*next, *likeness) = (index + 1, found.max(*likeness));
+            take(entry)
+        });
+        if taken.is_none() {
+            *likeness = Likeness::Unlike;
+        }
+        taken
     })
 }

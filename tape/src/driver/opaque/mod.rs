@@ -182,11 +182,9 @@ impl Opaque {
     /// A replay runs on past a guard that fails, but must not give the user's code numbers that the program may have
     /// been keeping from it. An error ends the path too: the program may catch it.
     fn solve_again(&self, flow: &Flow<'_>, operands: [&[f64]; 2]) -> Result<Option<Vec<f64>>> {
-        let take = |entry: Option<&journal::Entry>| {
-            entry.filter(|entry| flow.held && self.adopt(&entry.rule)).map(|entry| entry.numbers.clone())
-        };
-        if let Some(numbers) = journal::look_up(&self.name, operands, take) {
-            return Ok(numbers);
+        if journal::is_reading() {
+            let take = |entry: &journal::Entry| self.adopt(&entry.rule).then(|| entry.numbers.clone());
+            return Ok(flow.held.then(|| journal::look_up(&self.name, operands, take)).flatten());
         }
         let rule = self.rule();
         if rule.team().map_or(Ok(flow.held), |team| team.all(flow.held))? {

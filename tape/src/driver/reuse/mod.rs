@@ -95,15 +95,20 @@ impl Reuse {
             self.causes.note(Cause::Refused(why));
             return self.sweep_tape(&subject.record(team, &self.options)?, sweep);
         }
-        let (mut known, mut failures) = (None, Vec::new());
+        let (mut known, mut failures, mut cause) = (None, Vec::new(), None);
         if self.has_programs() {
             let context = &*known.insert(Context::of(team, &call)?);
             for index in self.shapes.candidates(context) {
-                let (Ready { program, outputs, steers, .. }, moves) = self.shapes.prepare(index, context);
+                let (Ready { program, outputs, steers, fingerprint, .. }, moves) =
+                    self.shapes.prepare(index, context);
                 let moved = moves.moved(call.inputs);
                 let inputs = moved.as_deref().unwrap_or(call.inputs);
                 let verdict = subject.judge(team, &mut |outputs| program.replay(inputs, outputs), outputs)?;
-                if verdict == Verdict::Diverged {
+                if verdict == Verdict::Changed {
+                    self.forget();
+                    (failures, cause) = (Vec::new(), Some(Cause::Changed));
+                    break;
+                } else if verdict == Verdict::Diverged {
                     let failed =
                         program.take_failures().into_iter().filter_map(|place| steers.get(place).cloned());
                     failures.push((index, failed.collect()));
@@ -117,9 +122,10 @@ impl Reuse {
                     self.note_replay(index, context);
                     return result;
                 }
-                let is_merging = self.always || self.is_eager;
+                let is_merging = self.always || self.is_eager || call.step.is_some();
                 let tape = subject.record(team, &self.options.clone().merge_branches(is_merging))?;
-                let (result, likeness) = audit::sweep(team, (&*subject, &tape), (outputs, reverse), sweep)?;
+                let (result, likeness) =
+                    audit::sweep(team, (&*subject, &tape), (outputs, reverse, *fingerprint), sweep)?;
                 if likeness == Likeness::Unlike {
                     self.forget();
                     self.count(&tape);
@@ -138,7 +144,7 @@ impl Reuse {
         let tape = subject.record(team, &self.options_for_recording())?;
         let result = self.sweep_tape(&tape, sweep)?;
         let context = known.map_or_else(|| Context::of(team, &call), Ok)?;
-        self.learn(team, tape, &call, &context, (&failures, None)).map(|()| result)
+        self.learn(team, tape, &call, &context, (&failures, cause)).map(|()| result)
     }
 
     /// Drops all compiled code, since the function has changed. Code that never served counts double against more.

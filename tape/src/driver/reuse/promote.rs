@@ -65,7 +65,10 @@ impl Reuse {
         (shape.path, shape.sightings) = (path_id, shape.sightings + 1);
         let id = shape.id;
         if is_due && shape.ready.is_none() {
-            self.compile(team, tape, outline)?;
+            // An audit of one step stands for all, in which other constants may matter.
+            let is_step = context.number.is_some() && outline.is_none();
+            let fingerprint = is_step.then(|| tape.fingerprint()).flatten();
+            self.compile(team, tape, outline, fingerprint)?;
         }
         self.shapes.wake(path_id);
         Ok((Some(id), cause))
@@ -77,6 +80,7 @@ impl Reuse {
         team: &T,
         mut tape: Tape,
         outline: Option<Outline>,
+        fingerprint: Option<u128>,
     ) -> Result<(), T::Error> {
         let (start, steers, outputs) = (Instant::now(), Steer::all(&tape), tape.values().to_vec());
         let mut family = self.shapes.list.last_mut().and_then(|shape| shape.family.as_mut());
@@ -84,7 +88,7 @@ impl Reuse {
         match compile::if_faster(team, tape, self.always)? {
             Ok(mut program) => {
                 family.into_iter().for_each(|family| family.find_holes(&mut program));
-                self.shapes.install(Ready::new(program, steers, outputs));
+                self.shapes.install(Ready::new(program, steers, outputs, fingerprint));
                 self.usage.compilations += 1;
             }
             Err(why) => {

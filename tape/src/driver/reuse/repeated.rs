@@ -39,17 +39,14 @@ impl Repeater {
         function: &dyn Fn(Vec<Var>) -> Result<Vec<Var>>,
         sweep: impl FnOnce(Option<&[f64]>, Reverse<'_>) -> Result<R>,
     ) -> Result<R> {
-        let (is_suspect, is_tolerant) = (&mut self.is_suspect, &mut self.is_tolerant);
-        let mut subject = Known {
-            inputs: call.inputs,
-            expected,
-            function,
-            is_suspect,
-            is_tolerant,
-            likeness: Likeness::Same,
-        };
-        self.reuse
-            .evaluate(&**team, call, &mut subject, |_, reverse, tape| sweep(tape.map(Tape::values), reverse))
+        let (is_suspect, is_tolerant) = (self.is_suspect, &mut self.is_tolerant);
+        let (inputs, likeness) = (call.inputs, None);
+        let mut subject = Known { inputs, expected, function, is_suspect, is_tolerant, likeness };
+        let result = self
+            .reuse
+            .evaluate(&**team, call, &mut subject, |_, reverse, tape| sweep(tape.map(Tape::values), reverse));
+        self.is_suspect &= subject.likeness.is_none();
+        result
     }
 }
 
@@ -57,10 +54,10 @@ struct Known<'a> {
     inputs: &'a [f64],
     expected: &'a [f64],
     function: &'a dyn Fn(Vec<Var>) -> Result<Vec<Var>>,
-    is_suspect: &'a mut bool,
+    is_suspect: bool,
     is_tolerant: &'a mut bool,
-    /// Of the latest replay's outputs.
-    likeness: Likeness,
+    /// Of the outputs of a replay whose guards held.
+    likeness: Option<Likeness>,
 }
 
 type Members = dyn crate::driver::Team<Error = Error>;
@@ -76,15 +73,16 @@ impl Subject<Members> for Known<'_> {
         let mut worst =
             [f64::from(!held), if held { Likeness::of(outputs, self.expected).rank() } else { 0.0 }];
         team.max(&mut worst)?;
-        self.likeness = Likeness::from_rank(worst[1]);
+        if worst[0] > 0.0 {
+            return Ok(Verdict::Diverged);
+        }
+        let likeness = *self.likeness.insert(Likeness::from_rank(worst[1]));
         let most = if *self.is_tolerant { Likeness::Rounded } else { Likeness::Same };
-        Ok(if worst[0] > 0.0 {
-            Verdict::Diverged
-        } else if std::mem::take(self.is_suspect) || self.likeness > most {
-            Verdict::Unsure
-        } else {
-            Verdict::Holds
-        })
+        Ok(if self.is_suspect || likeness > most { Verdict::Unsure } else { Verdict::Holds })
+    }
+
+    fn is_suspect(&self) -> bool {
+        self.is_suspect
     }
 
     fn gave(&self, outputs: &[f64]) -> bool {
@@ -92,6 +90,6 @@ impl Subject<Members> for Known<'_> {
     }
 
     fn confirm(&mut self, _: Likeness) {
-        *self.is_tolerant |= self.likeness != Likeness::Same;
+        *self.is_tolerant |= self.likeness != Some(Likeness::Same);
     }
 }

@@ -28,6 +28,8 @@ pub(super) struct Ready {
     /// The places of its guards.
     pub steers: Vec<Steer>,
     pub outputs: Vec<f64>,
+    /// That of its recording, if it is a step that reads no plain data.
+    pub fingerprint: Option<u128>,
     pub replays: u64,
     pub misses: u32,
     /// Whether it has been counted as not having paid.
@@ -35,8 +37,8 @@ pub(super) struct Ready {
 }
 
 impl Ready {
-    pub fn new(program: Program, steers: Vec<Steer>, outputs: Vec<f64>) -> Self {
-        Ready { program, steers, outputs, replays: 0, misses: 0, is_written_off: false }
+    pub fn new(program: Program, steers: Vec<Steer>, outputs: Vec<f64>, fingerprint: Option<u128>) -> Self {
+        Ready { program, steers, outputs, fingerprint, replays: 0, misses: 0, is_written_off: false }
     }
 }
 

@@ -12,6 +12,8 @@ pub(crate) enum Verdict {
     /// A guard or a solver failed.
     Diverged,
     Holds,
+    /// The function is no longer what was compiled.
+    Changed,
     /// Only a recording can tell.
     Unsure,
 }
@@ -24,6 +26,14 @@ pub(crate) trait Subject<T: Team + ?Sized> {
     fn record(&mut self, team: &T, options: &Options) -> Result<Tape, T::Error>;
 
     fn judge(&mut self, team: &T, replay: Replay<'_>, outputs: &mut [f64]) -> Result<Verdict, T::Error>;
+
+    /// Whether the latest verdict was unsure because equal outputs would prove little.
+    fn is_suspect(&self) -> bool;
+
+    /// Whether an audit must sweep the compiled code too.
+    fn needs_gradient(&self) -> bool {
+        true
+    }
 
     /// Whether a run without recording gave just these outputs.
     fn gave(&self, outputs: &[f64]) -> bool;

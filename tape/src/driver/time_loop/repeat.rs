@@ -11,7 +11,7 @@ const ROUNDING: Tolerance = Tolerance { own: 1e-6, largest: 0.0 };
 /// Entries that are the difference of larger ones may then have no digit in common.
 const CANCELLING: Tolerance = Tolerance { own: 1e-6, largest: 1e-6 };
 /// A step that differs from run to run may only add in another order.
-const REORDERED: Tolerance = Tolerance { own: 1e-6, ..Tolerance::ROUNDING };
+const REORDERED: Tolerance = Tolerance { own: 1e-6, largest: 16.0 * f64::EPSILON };
 
 const ADVICE: &str = "a step may depend only on the state and the `Moment`, which must not change between a run and \
                       its sweep, and must write its work arrays before it reads them";

@@ -112,7 +112,7 @@ tests::cases! {
             for call in 1..=20 {
                 assert_slopes(&compiled.gradient(&point(call))?.1, &point(call), |x| 2.0 * (x - call as f64));
             }
-            assert!(compiled.usage().replays == 0 && (always || compiled.usage().compilations == 1));
+            assert!(compiled.usage().replays == 0 && (always || compiled.usage().compilations == 1), "{always} {has_solver} {}", compiled.explain());
             assert!(compiled.explain().to_string().contains("what it captures has changed"));
         }
         Ok(())

@@ -15,7 +15,8 @@ tests::cases! {
     fn a_jacobian_has_the_gradient_of_every_rank_s_outputs(world: 2) {
         // Two tangent sweeps, then two reverse sweeps, then outputs on one rank only.
         for (least, counts, shared) in [(4, [10, 7], 0), (4, [10, 7], 1), (9, [4, 5], 1), (2, [0, 9], 0)] {
-            let (driver, x) = (world.driver().summed().shared(shared), inputs(world, least));
+            let (driver, mut x) = (world.driver().summed().shared(shared), inputs(world, least));
+            x[..shared].fill(0.8);
             let function = |x: &[Var]| outputs(world, x, counts[world.rank()]);
             let (values, rows) = driver.jacobian(&x, function)?;
             assert_eq!((values.len(), rows.len()), (counts[world.rank()], counts[0] + counts[1]));

@@ -303,7 +303,7 @@ tests::cases! {
         for (fault, words) in [
             (Fault::ReadsWork, "gave a state that differs"),
             (Fault::ReadsWork, "work arrays"),
-            (Fault::TermReadsWork, "gave other terms"),
+            (Fault::TermReadsWork, "gave another term"),
             (Fault::Resizes, "the length of the state's field `probes.2`"),
             (Fault::Rewires, "the value of the state's field `partners`"),
         ] {
