@@ -153,7 +153,7 @@ tests::cases! {
             });
             for (call, t) in [1.0, 1.0, 1.0, 1.0, 2.0, 2.0].into_iter().enumerate() {
                 if world.rank() == 0 {
-                    world.send(&vec![t; len], 1, 0)?;
+                    world.send(vec![t; len], 1, 0)?;
                 }
                 let t = t * world.rank() as f64;
                 assert_slopes(&compiled.gradient(&point(call))?.1, &point(call), |x| 2.0 * (x - t));

@@ -84,7 +84,7 @@ impl<T: Real> TimeStep<T> for Listener {
 
     fn step(&self, state: &mut [T], _: &Moment<T>) -> Result<T> {
         let mut source = [0.0];
-        self.0.recv(&mut source, Some(0).filter(|_| self.0.rank() == 1), 0)?;
+        self.0.recv(&mut source, (self.0.rank() == 1).then_some(0), 0)?;
         Ok(state[0] * source[0])
     }
 }
@@ -140,7 +140,7 @@ tests::cases! {
         for size in [1e-3, 1e-7] {
             let time_loop = world.time_loop(Noisy(size), STEPS, 1 << 10).always();
             let outcome = world.driver().summed().gradient(&[1e5, size], |x| Ok(time_loop.run(x, &[])?.state[1]));
-            assert_refused(outcome, ErrorKind::Tape, &["taken again", "number 1"]);
+            assert_refused(outcome, ErrorKind::Tape, &["taken again", "state"]);
         }
         Ok(())
     }
