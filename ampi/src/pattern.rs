@@ -72,6 +72,23 @@ impl Collective {
         }
     }
 
+    /// The ranks that get a block from rank `from`, among `ranks` ranks, as a few rising runs.
+    pub fn receivers(self, from: usize, ranks: usize) -> impl Iterator<Item = Range<usize>> {
+        self.runs_of_like_peers(from, ranks).filter(move |run| self.connects(from, run.start))
+    }
+
+    /// Likewise, those that send a block to rank `to`.
+    pub(crate) fn senders(self, to: usize, ranks: usize) -> impl Iterator<Item = Range<usize>> {
+        self.runs_of_like_peers(to, ranks).filter(move |run| self.connects(run.start, to))
+    }
+
+    fn runs_of_like_peers(self, rank: usize, ranks: usize) -> impl Iterator<Item = Range<usize>> {
+        let root = self.root().unwrap_or(rank);
+        let [low, high] = [rank.min(root), rank.max(root)];
+        let runs = [0..low, low..low + 1, low + 1..high, high.max(low + 1)..high + 1, high + 1..ranks];
+        runs.into_iter().filter(|run| !run.is_empty())
+    }
+
     /// Whether the blocks that reach a rank are combined into one.
     pub fn reduces(self) -> bool {
         matches!(self, Self::Reduce(_) | Self::ReduceScatter | Self::Allreduce | Self::Scan { .. })
@@ -132,6 +149,16 @@ impl Blocks<'_> {
             // An empty block's displacement may be anything.
             if start < end { start..end } else { 0..0 }
         })
+    }
+
+    /// One of the [`ranges`](Self::ranges).
+    pub(crate) fn range(&self, peer: usize) -> Range<usize> {
+        match *self {
+            Self::Unused => 0..0,
+            Self::One(count) => 0..count,
+            Self::Each(count) => count * peer..count * (peer + 1),
+            Self::Varying { .. } => self.ranges(peer + 1).last().unwrap_or_default(),
+        }
     }
 
     /// The stretches of the buffer that hold the blocks, in rank order. Some may be empty.

@@ -1,10 +1,12 @@
 //! A communication record, decoded and found to fit its rank's table.
 
+use std::ops::Range;
+
 use ampi::record::{Action, Blocks, CallSite, Communicator, Pattern, Phase, Record};
 use tape::record::{Frame, FrameKind};
 
 use crate::Result;
-use crate::job::Rank;
+use crate::job::{Rank, Seat};
 
 #[derive(Clone)]
 pub(crate) struct Call<'a> {
@@ -12,6 +14,8 @@ pub(crate) struct Call<'a> {
     pub communicator: &'a Communicator,
     /// The recording rank's number within the communicator.
     pub member: usize,
+    /// A hash of the communicator's members.
+    pub digest: u64,
     pub record: Record<'static>,
 }
 
@@ -23,8 +27,9 @@ impl Rank {
         let record = Record::decode(frame.payload).map_err(|error| self.fault(error))?;
         let resolve = || {
             let communicator = table.communicators.get(record.communicator as usize)?;
-            let member = communicator.members.position(self.number)?;
-            let call = Call { site: table.sites.get(record.site as usize)?, communicator, member, record };
+            let Seat { member, digest } = self.seats[frame.tag as usize][record.communicator as usize]?;
+            let call =
+                Call { site: table.sites.get(record.site as usize)?, communicator, member, digest, record };
             (call.numbers()? == [frame.operand_count(), usize::try_from(frame.results).ok()?]).then_some(call)
         };
         let misfit =
@@ -73,34 +78,73 @@ impl Call<'_> {
         }
     }
 
-    /// Each rank of the job that the record sends elements to, with their number.
-    pub fn sends(&self) -> Vec<(usize, usize)> {
+    /// The runs of members that the record sends elements to, with the number that each member gets.
+    pub fn sends(&self) -> Vec<(Range<usize>, usize)> {
         match &self.record.action {
-            Action::Send(message) => vec![(self.rank_of(message.peer), message.count)],
-            Action::Collective { pattern, phase: Phase::Whole | Phase::Start, .. } => (0..self.size())
-                .filter(|&to| pattern.collective.connects(self.member, to) && pattern.send.count(to) > 0)
-                .map(|to| (self.rank_of(to), pattern.send.count(to)))
-                .collect(),
+            Action::Send(message) => vec![(message.peer..message.peer + 1, message.count)],
+            Action::Collective { pattern, phase: Phase::Whole | Phase::Start, .. } => {
+                let mut runs: Vec<(Range<usize>, usize)> = Vec::new();
+                for receivers in pattern.collective.receivers(self.member, self.size()) {
+                    let len =
+                        if matches!(pattern.send, Blocks::Varying { .. }) { 1 } else { receivers.len() };
+                    for to in receivers.step_by(len) {
+                        match (runs.last_mut(), pattern.send.count(to)) {
+                            (_, 0) => {}
+                            (Some((run, each)), count) if (run.end, *each) == (to, count) => run.end += len,
+                            (_, count) => runs.push((to..to + len, count)),
+                        }
+                    }
+                }
+                runs
+            }
             _ => Vec::new(),
+        }
+    }
+
+    /// How many numbers a sweep hands to the transport or gets from it, for the whole of this record's call.
+    pub fn numbers_in_transit(&self) -> u64 {
+        let elements = match &self.record.action {
+            Action::Send(message) | Action::Receive(message) => message.count,
+            Action::Collective { pattern, .. } => {
+                pattern.send.total(self.size()).saturating_add(pattern.receive.total(self.size()))
+            }
+            _ => 0,
+        };
+        elements.saturating_mul(self.record.element_vars) as u64
+    }
+}
+
+/// Where the block of each peer starts among a record's operands or results, in elements.
+pub(crate) enum BlockStarts {
+    Every(usize),
+    Listed(Vec<usize>),
+}
+
+impl BlockStarts {
+    pub fn of(blocks: &Blocks<'_>) -> Self {
+        match blocks {
+            Blocks::Unused | Blocks::One(_) => Self::Every(0),
+            Blocks::Each(count) => Self::Every(*count),
+            Blocks::Varying { counts, .. } => {
+                let pass =
+                    |next: &mut usize, &count| Some(std::mem::replace(next, next.saturating_add(count)));
+                Self::Listed(counts.iter().scan(0, pass).collect())
+            }
+        }
+    }
+
+    pub fn at(&self, peer: usize) -> usize {
+        match self {
+            Self::Every(step) => step.saturating_mul(peer),
+            Self::Listed(starts) => starts[peer],
         }
     }
 }
 
-/// Where the block of each of `ranks` peers starts among a record's operands or results, in elements.
+/// The [`BlockStarts`] of `ranks` peers.
 pub(crate) fn block_starts(blocks: &Blocks<'_>, ranks: usize) -> Vec<usize> {
-    let step = |peer| if matches!(blocks, Blocks::One(_)) { 0 } else { blocks.count(peer) };
-    (0..ranks)
-        .scan(0, |next: &mut usize, peer| Some(std::mem::replace(next, next.saturating_add(step(peer)))))
-        .collect()
-}
-
-/// One of [`block_starts`].
-pub(crate) fn block_start(blocks: &Blocks<'_>, peer: usize) -> usize {
-    match blocks {
-        Blocks::Unused | Blocks::One(_) => 0,
-        Blocks::Each(count) => count * peer,
-        Blocks::Varying { counts, .. } => counts[..peer].iter().sum(),
-    }
+    let starts = BlockStarts::of(blocks);
+    (0..ranks).map(|peer| starts.at(peer)).collect()
 }
 
 /// The counts and displacements of a pattern, in words.

@@ -1,6 +1,7 @@
 //! The tapes of one run, from one file or from one for each rank.
 
 use std::fmt::Display;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use ampi::record::{self, Table};
@@ -30,10 +31,32 @@ pub struct Job {
 #[derive(Debug)]
 pub(crate) struct Rank {
     pub number: usize,
-    job_size: usize,
+    pub job_size: usize,
     pub part: Part,
     /// For each external, its table if it is `ampi`.
     pub tables: Vec<Option<Table>>,
+    /// For each external, this rank's seat in each communicator of that table.
+    pub seats: Vec<Vec<Option<Seat>>>,
+}
+
+/// What would otherwise take a pass over a communicator's members at every call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Seat {
+    /// The rank's number within the communicator.
+    pub member: usize,
+    /// A hash of the members.
+    pub digest: u64,
+}
+
+impl Seat {
+    fn of(rank: usize, members: &record::Members) -> Option<Self> {
+        let mut hasher = DefaultHasher::new();
+        match members {
+            record::Members::First(size) => size.hash(&mut hasher),
+            record::Members::Listed(ranks) => ranks.hash(&mut hasher),
+        }
+        Some(Seat { member: members.position(rank)?, digest: hasher.finish() })
+    }
 }
 
 impl Job {
@@ -111,8 +134,13 @@ impl Job {
 impl Rank {
     fn new(part: Part) -> Result<Self> {
         let owner = part.description().owner;
-        let mut rank =
-            Rank { number: owner.rank as usize, job_size: owner.ranks as usize, part, tables: Vec::new() };
+        let mut rank = Rank {
+            number: owner.rank as usize,
+            job_size: owner.ranks as usize,
+            part,
+            tables: Vec::new(),
+            seats: Vec::new(),
+        };
         let decode =
             |own: &SavedExternal| (own.name == record::NAME).then(|| Table::decode(&own.table)).transpose();
         let tables: ampi::Result<_> = rank.description().externals.iter().map(decode).collect();
@@ -125,6 +153,11 @@ impl Rank {
             return Err(rank.fault(format_args!("it is not one of a job of at most {MOST_RANKS} ranks")));
         }
         rank.tables.iter().flatten().try_for_each(|table| rank.check_table(table))?;
+        let seats = |table: &Option<Table>| {
+            let communicators = table.iter().flat_map(|table| &table.communicators);
+            communicators.map(|own| Seat::of(rank.number, &own.members)).collect()
+        };
+        rank.seats = rank.tables.iter().map(seats).collect();
         Ok(rank)
     }
 

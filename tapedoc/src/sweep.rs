@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use ampi::{Threads, record};
+use ampi::Threads;
+use ampi::record::{self, Action, Phase};
 use tape::Tape;
 use tape::record::{FrameKind, Record};
 
@@ -81,7 +82,7 @@ impl Trace {
 pub struct Sweep {
     /// If there are none, the saved seeds are used; failing those, rank 0's first output has weight 1.
     pub seeds: Vec<Seed>,
-    /// The most bytes that one rank may take.
+    /// The most bytes that one rank may take, and that the communication of all ranks together may.
     pub memory: u64,
 }
 
@@ -106,6 +107,7 @@ impl Sweep {
             );
         }
         let seeds = self.seeds_by_rank(job)?;
+        self.ensure_room_for_calls(job)?;
         let swept = Threads::new(job.size).run(|world| {
             let tape = job.ranks[world.rank()].part.load(self.memory, |external| {
                 let is_ours = external.name == record::NAME;
@@ -117,6 +119,22 @@ impl Sweep {
             Some(tape::Error::File { fault, .. }) => job.fault(error.rank(), fault),
             _ => job.fault(error.rank(), error),
         })
+    }
+
+    /// A few bytes can declare calls of any size, on any number of ranks.
+    fn ensure_room_for_calls(&self, job: &Job) -> Result<()> {
+        job.ranks.iter().try_fold(0u64, |others, rank| {
+            let need = others.saturating_add(declared_bytes(rank)?);
+            if need <= self.memory {
+                return Ok(need);
+            }
+            Err(rank.fault(format_args!(
+                "the job's calls need at least {} MiB, which is more than the {} MiB of memory allowed; see --memory",
+                need.div_ceil(1 << 20),
+                self.memory >> 20
+            )))
+        })?;
+        Ok(())
     }
 
     pub(crate) fn adjoints(&self, job: &Job) -> Result<Vec<Trace>> {
@@ -137,6 +155,34 @@ impl Sweep {
         }
         Ok(all)
     }
+}
+
+/// What a sweep takes for a rank's values that no bytes of the file stand for, and for its calls' buffers.
+fn declared_bytes(rank: &Rank) -> Result<u64> {
+    // A buffer is rounded up to a power of two, and the transport keeps a copy.
+    const IN_TRANSIT: u128 = 24;
+    let (mut results, mut widest) = (0, 0);
+    // The numbers of the nonblocking collectives that are open. A sweep opens them from either end.
+    let (mut open, mut least_open, mut most_open) = (0i128, 0, 0);
+    rank.for_each_stretch(
+        &mut (),
+        |(), records, _| records.steps(|_| {}),
+        |(), frame, _| {
+            results += if frame.kind == FrameKind::Gap { 0 } else { u128::from(frame.results) };
+            let Some(call) = rank.call(frame)? else { return Ok(()) };
+            match (&call.record.action, call.numbers_in_transit()) {
+                (Action::Collective { phase: Phase::Start, .. }, numbers) => open += i128::from(numbers),
+                (Action::Collective { phase: Phase::Wait, .. }, numbers) => open -= i128::from(numbers),
+                (_, numbers) => widest = widest.max(numbers),
+            }
+            (least_open, most_open) = (least_open.min(open), most_open.max(open));
+            Ok(())
+        },
+    )?;
+    let buffers = IN_TRANSIT * (most_open.abs_diff(least_open) + u128::from(widest));
+    // The sweeps' table of blocks spans gaps too.
+    let table = u128::from(rank.description().end.id / 1024);
+    Ok((8 * results + buffers + table).try_into().unwrap_or(u64::MAX))
 }
 
 impl Job {

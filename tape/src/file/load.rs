@@ -42,7 +42,9 @@ impl Part {
                     Record::Frame(frame) => {
                         tape.frames += 1;
                         need += if frame.kind == FrameKind::Gap { 0 } else { 8 * frame.results };
-                        widest = widest.max(frame.operand_count() as u64);
+                        let numbers = frame.operand_count() as u64
+                            + if frame.kind == FrameKind::External { frame.results } else { 0 };
+                        widest = widest.max(numbers);
                         tables.pass(&frame);
                     }
                     // No page can prove this alone, and compiled code relies on it.

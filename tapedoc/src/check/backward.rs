@@ -2,6 +2,7 @@
 //! time: each is a coroutine that pauses where the sweep would wait for another rank.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Context, Poll, Waker};
 
@@ -9,7 +10,8 @@ use ampi::record::{Action, Phase};
 use tape::file::Page;
 use tape::record::{Frame, FrameKind, Record, Records};
 
-use super::pairs::{End, Pairs};
+use super::end::End;
+use super::pairs::Pairs;
 use super::reach::{Budget, Reach};
 use super::ties::{self, Ties};
 use super::uses::Uses;
@@ -22,24 +24,27 @@ use crate::{Job, Result};
 struct Shared<'a> {
     pairs: RefCell<Pairs<'a>>,
     budget: Budget,
-    /// Whether any rank has moved in this round.
-    moved: Cell<bool>,
+    /// The ranks that may be able to move, in turn.
+    woken: RefCell<VecDeque<usize>>,
     /// Set when no rank can move, which only tapes that do not fit bring about. One then stops waiting.
     stuck: Cell<bool>,
 }
 
 impl<'a> Shared<'a> {
     async fn until(&self, is_ready: impl Fn(&Pairs<'a>) -> bool) {
-        self.moved.set(true);
         poll_fn(|_| {
             if is_ready(&self.pairs.borrow()) || self.stuck.take() { Poll::Ready(()) } else { Poll::Pending }
         })
         .await;
     }
 
+    fn wake(&self, ranks: impl IntoIterator<Item = usize>) {
+        self.woken.borrow_mut().extend(ranks);
+    }
+
     /// Lets the others keep up, so that few messages are ever half seen.
-    async fn take_turns(&self) {
-        self.moved.set(true);
+    async fn take_turns(&self, rank: usize) {
+        self.wake([rank]);
         let mut has_paused = false;
         poll_fn(|_| if std::mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending })
             .await;
@@ -48,8 +53,8 @@ impl<'a> Shared<'a> {
 
 /// Gives each rank's walk and the uses of its values, and the findings on pairs, inputs and ties.
 pub(super) fn walk(job: &Job, replay: Option<&[Trace]>) -> Result<(Vec<(Walk, Uses)>, Outcome)> {
-    let (moved, stuck) = Default::default();
-    let shared = Shared { pairs: RefCell::new(Pairs::new(job)), budget: Budget::new(job), moved, stuck };
+    let (woken, stuck) = (RefCell::new(job.ranks.iter().map(|rank| rank.number).collect()), Cell::new(false));
+    let shared = Shared { pairs: RefCell::new(Pairs::new(job)), budget: Budget::new(job), woken, stuck };
     let ties =
         job.ranks.iter().enumerate().map(|(index, rank)| Ties::new(job, rank, replay.map(|all| &all[index])));
     let mut ties: Vec<_> = ties.collect::<Result<_>>()?;
@@ -57,14 +62,18 @@ pub(super) fn walk(job: &Job, replay: Option<&[Trace]>) -> Result<(Vec<(Walk, Us
         job.ranks.iter().zip(&mut ties).map(|(rank, ties)| Some(Box::pin(walk_rank(rank, ties, &shared))));
     let mut running: Vec<_> = walks.collect();
     let mut done: Vec<_> = job.ranks.iter().map(|_| Default::default()).collect();
-    while running.iter().any(Option::is_some) {
-        for (slot, result) in running.iter_mut().zip(&mut done) {
-            let Some(rank) = slot else { continue };
-            if let Poll::Ready(walked) = rank.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-                (*result, *slot) = (walked?, None);
-            }
+    let mut first_running = 0;
+    while first_running < running.len() {
+        let next = shared.woken.borrow_mut().pop_front();
+        shared.stuck.set(next.is_none());
+        let index = next.map_or(Some(first_running), |rank| job.position(rank));
+        if let Some(index) = index
+            && let Some(rank) = &mut running[index]
+            && let Poll::Ready(walked) = rank.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+        {
+            (done[index], running[index]) = (walked?, None);
+            first_running += running[first_running..].iter().take_while(|rank| rank.is_none()).count();
         }
-        shared.stuck.set(!shared.moved.take());
     }
     drop(running);
     let (walks, unreached): (_, Vec<Option<Finding>>) = done.into_iter().unzip();
@@ -114,7 +123,7 @@ async fn walk_rank<'a>(
             reach.operands(&frame, operands.as_deref());
         }
         walk.digests.push(digest);
-        shared.take_turns().await;
+        shared.take_turns(rank.number).await;
     }
     walk.digests.reverse();
     // The start of the tape lies before `row`.
@@ -155,14 +164,17 @@ async fn communicate<'a>(
 ) -> Option<Vec<bool>> {
     let pairs = || shared.pairs.borrow_mut();
     match end.call.record.action {
-        Action::Receive(_) => _ = pairs().message(end, reach.results(frame)),
+        Action::Receive(_) => {
+            shared.wake([end.peer()]);
+            pairs().message(end, reach.results(frame));
+        }
         Action::Send(_) => {
             shared.until(|pairs| pairs.has_other_end(&end)).await;
             return pairs().message(end, Vec::new());
         }
         Action::Collective { phase, .. } => {
             if phase != Phase::Start {
-                pairs().arrive(end.clone(), reach.results(frame));
+                shared.wake(pairs().arrive(end.clone(), reach.results(frame)));
             }
             if phase != Phase::Wait {
                 shared.until(|pairs| pairs.have_all_arrived(&end)).await;

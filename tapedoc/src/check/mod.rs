@@ -1,7 +1,9 @@
 //! Whether a job's tapes are sound, fit each other, and can give a useful gradient.
 
 mod backward;
+mod end;
 mod finite;
+mod meeting;
 mod pairs;
 mod reach;
 mod ties;

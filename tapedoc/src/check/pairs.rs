@@ -2,78 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use ampi::record::{Action, Message, Pattern};
 use rustc_hash::FxHashMap;
 
-use super::{Finding, Outcome, Place, Severity};
+use super::end::End;
+use super::meeting::Meeting;
+use super::{Finding, Outcome, Severity};
 use crate::Job;
-use crate::call::{Call, block_start, block_starts};
 use crate::row::Link;
 
 /// One call that slips shifts all later ones, so only the earliest faults are listed.
 const MOST_FAULTS: usize = 10;
 
-/// One rank's record of a message or collective.
-#[derive(Clone)]
-pub(super) struct End<'a> {
-    pub rank: usize,
-    pub row: u64,
-    pub call: Call<'a>,
-}
-
-impl End<'_> {
-    fn place(&self) -> Place {
-        Place { rank: self.rank, row: self.row, source: Some(self.call.site.into()) }
-    }
-
-    fn link(&self) -> Link {
-        self.call.link().expect("only messages and collectives are paired")
-    }
-
-    fn words(&self) -> String {
-        format!("`{}`", self.call.summaries().0)
-    }
-
-    /// Whether it sends, and what.
-    fn message(&self) -> (bool, Message) {
-        match self.call.record.action {
-            Action::Send(message) => (true, message),
-            Action::Receive(message) => (false, message),
-            _ => unreachable!("the link is a message's"),
-        }
-    }
-
-    fn pattern(&self) -> &Pattern<'static> {
-        let Action::Collective { pattern, .. } = &self.call.record.action else {
-            unreachable!("the link is a collective's")
-        };
-        pattern
-    }
-
-    fn peer(&self) -> usize {
-        self.call.rank_of(self.message().1.peer)
-    }
-
-    /// What all ends must agree on.
-    fn context(&self) -> impl PartialEq {
-        let Call { communicator, record, .. } = &self.call;
-        (communicator.id, &communicator.members, record.element_bytes, record.element_vars)
-    }
-}
-
 /// An end, and which of its results reach an output.
 type Arrival<'a> = (End<'a>, Vec<bool>);
-
-#[derive(Default)]
-struct Meeting<'a> {
-    /// By rank in the job.
-    arrivals: BTreeMap<usize, Arrival<'a>>,
-    /// How many members' tapes are here.
-    expected: usize,
-    departed: usize,
-    /// Whether all have arrived, and agree.
-    is_sound: bool,
-}
 
 pub(super) struct Pairs<'a> {
     job: &'a Job,
@@ -131,41 +72,43 @@ impl<'a> Pairs<'a> {
         fits.then_some(brought)
     }
 
-    /// Takes a member's record of a collective's completion.
-    pub fn arrive(&mut self, end: End<'a>, reached: Vec<bool>) {
+    /// Takes a member's record of a collective's completion. If it is the last, gives the ranks that may go on.
+    pub fn arrive(&mut self, end: End<'a>, reached: Vec<bool>) -> Vec<usize> {
         let link = end.link();
         let mut meeting = self.meetings.remove(&link).unwrap_or_else(|| {
             let expected = end.call.communicator.members.iter().filter(|&rank| self.is_here(rank)).count();
-            Meeting { expected, ..Meeting::default() }
+            Meeting::new(expected)
         });
-        meeting.is_sound = false;
-        if let Some((later, _)) = meeting.arrivals.insert(end.rank, (end, reached)) {
+        let mut ranks = Vec::new();
+        if let Some(later) = meeting.admit(end, reached) {
             self.fault(&later, "has the number of an earlier collective".into());
-        } else if meeting.arrivals.len() == meeting.expected {
+        } else if meeting.count() == meeting.expected {
             self.outcome.collectives += 1;
-            match disagreement(&meeting) {
+            ranks.extend(meeting.ends().map(|end| end.rank));
+            match meeting.disagreement() {
                 Some((end, other)) => self.fault(end, mismatch(end, other)),
-                None => meeting.is_sound = true,
+                None => meeting.settle(),
             }
         }
         self.meetings.insert(link, meeting);
+        ranks
     }
 
     pub fn have_all_arrived(&self, end: &End<'_>) -> bool {
-        self.meetings.get(&end.link()).is_none_or(|meeting| meeting.arrivals.len() >= meeting.expected)
+        self.meetings.get(&end.link()).is_none_or(|meeting| meeting.count() >= meeting.expected)
     }
 
     /// Takes a member's record of a collective's start. Tells which of its `operands` reach an output.
     pub fn depart(&mut self, end: &End<'_>, operands: Option<usize>) -> Option<Vec<bool>> {
         let is_own = |meeting: &&mut Meeting<'_>| {
-            let own = meeting.arrivals.get(&end.rank);
-            own.is_some_and(|(own, _)| own.pattern() == end.pattern() && own.context() == end.context())
+            let own = meeting.end_of(end.rank);
+            own.is_some_and(|own| own.pattern() == end.pattern() && own.context() == end.context())
         };
         let Some(meeting) = self.meetings.get_mut(&end.link()).filter(is_own) else {
             self.fault(end, "is never completed".into());
             return None;
         };
-        let reached = operands.filter(|_| meeting.is_sound).map(|count| reached(end, count, meeting));
+        let reached = operands.and_then(|count| meeting.reached(end, count));
         meeting.departed += 1;
         if meeting.departed == meeting.expected {
             self.meetings.remove(&end.link());
@@ -183,10 +126,10 @@ impl<'a> Pairs<'a> {
             let missing = if end.message().0 { "receive" } else { "send" };
             self.fault(&end, format!("has no matching {missing} on rank {}'s tape", end.peer()));
         }
-        for Meeting { arrivals, .. } in std::mem::take(&mut self.meetings).into_values() {
-            let Some((end, _)) = arrivals.values().next() else { continue };
+        for meeting in std::mem::take(&mut self.meetings).into_values() {
+            let Some(end) = meeting.ends().next() else { continue };
             let mut members = end.call.communicator.members.iter();
-            match members.find(|rank| self.is_here(*rank) && !arrivals.contains_key(rank)) {
+            match members.find(|rank| self.is_here(*rank) && meeting.end_of(*rank).is_none()) {
                 Some(absent) => self.fault(end, format!("has no partner on rank {absent}'s tape")),
                 None => self.fault(end, "is not started by every member".into()),
             }
@@ -203,14 +146,13 @@ impl<'a> Pairs<'a> {
 
     /// Sweeps pass over barriers, so this is no fault.
     fn uneven_barriers(&self) -> Option<Finding> {
+        let mut fewest = FxHashMap::default();
         self.barriers.iter().find_map(|(&(communicator, _), (own, last))| {
             let count = |rank| self.barriers.get(&(communicator, rank)).map_or(0, |(count, _)| *count);
-            let other = last
-                .call
-                .communicator
-                .members
-                .iter()
-                .find(|&rank| self.is_here(rank) && count(rank) < *own)?;
+            let members = last.call.communicator.members.iter().filter(|&rank| self.is_here(rank));
+            let other =
+                *fewest.entry(communicator).or_insert_with(|| members.min_by_key(|&rank| count(rank)));
+            let other = other.filter(|&other| count(other) < *own)?;
             let message = format!(
                 "this is barrier {own} on comm {communicator}, but rank {other} recorded {}",
                 count(other)
@@ -229,33 +171,4 @@ fn mismatch(end: &End<'_>, other: &End<'_>) -> String {
         }
     };
     format!("does not match {} at {}{elements}", other.words(), other.place())
-}
-
-fn disagreement<'m, 'a>(meeting: &'m Meeting<'a>) -> Option<(&'m End<'a>, &'m End<'a>)> {
-    let ends = || meeting.arrivals.values().map(|(end, _)| end);
-    let first = ends().next()?;
-    let collective = first.pattern().collective;
-    let odd = ends().find(|end| end.pattern().collective != collective || end.context() != first.context());
-    odd.map(|odd| (odd, first)).or_else(|| {
-        ends().flat_map(|from| ends().map(move |to| (from, to))).find(|(from, to)| {
-            let (sender, receiver) = (from.call.member, to.call.member);
-            collective.connects(sender, receiver)
-                && from.pattern().send.count(receiver) != to.pattern().receive.count(sender)
-        })
-    })
-}
-
-fn reached(end: &End<'_>, operands: usize, meeting: &Meeting<'_>) -> Vec<bool> {
-    let (pattern, Call { member, record, .. }, size) = (end.pattern(), &end.call, end.call.size());
-    let (mut reached, vars) = (vec![false; operands], record.element_vars);
-    let starts = block_starts(&pattern.send, size);
-    for to in (0..size).filter(|&to| pattern.collective.connects(*member, to)) {
-        let theirs = meeting.arrivals.get(&end.call.rank_of(to)).and_then(|(other, results)| {
-            results.get(block_start(&other.pattern().receive, *member) * vars..)
-        });
-        let theirs = theirs.unwrap_or_default().iter().chain(std::iter::repeat(&true));
-        let own = reached[starts[to] * vars..].iter_mut().take(pattern.send.count(to) * vars);
-        own.zip(theirs).for_each(|(own, theirs)| *own |= theirs);
-    }
-    reached
 }

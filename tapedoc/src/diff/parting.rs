@@ -176,5 +176,5 @@ fn arguments<'a>(call: &Call<'a>) -> impl PartialEq + use<'a> {
         Action::Receive(message) => Action::Receive(Message { sequence: 0, ..message }),
         action => action,
     };
-    (&call.site.call, &call.communicator.members, call.record.element_bytes, action)
+    (&call.site.call, call.digest, call.record.element_bytes, action)
 }

@@ -24,9 +24,19 @@ fn map(out: &mut impl Write, direction: &str, traffic: &[Traffic], ranks: usize)
     let group = ranks.div_ceil(MOST_CELLS);
     let count = ranks.div_ceil(group);
     let mut cells = vec![(0u64, 0u64); count * count];
-    for pair in traffic {
-        let cell = &mut cells[pair.from / group * count + pair.to / group];
-        *cell = (cell.0.saturating_add(pair.bytes), cell.1 + pair.messages);
+    // The groups that a run of ranks meets, with how many of it are in each.
+    let groups = |first: usize, len: usize| {
+        let within = move |index: usize| ((index + 1) * group).min(first + len) - (index * group).max(first);
+        (first / group..(first + len).div_ceil(group)).map(move |index| (index, within(index) as u64))
+    };
+    for run in traffic {
+        for (from, senders) in groups(run.from, run.senders) {
+            for (to, receivers) in groups(run.to, run.receivers) {
+                let (cell, pairs) = (&mut cells[from * count + to], senders * receivers);
+                *cell =
+                    (cell.0.saturating_add(run.bytes.saturating_mul(pairs)), cell.1 + run.messages * pairs);
+            }
+        }
     }
     let most = cells.iter().map(|cell| cell.0).max().unwrap_or(0);
     let (step, whole) = (SIDE / count as f64, SIDE + MARGIN);

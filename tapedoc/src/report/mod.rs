@@ -81,7 +81,7 @@ impl Report {
 
     fn summary(&self, out: &mut impl Write) -> io::Result<()> {
         let stats = &self.stats;
-        let sent = stats.forward.iter().fold(0, |sum: u64, cell| sum.saturating_add(cell.bytes));
+        let sent = stats.calls.iter().fold(0, |sum: u64, call| sum.saturating_add(call.bytes));
         let figures = [
             ("ranks", stats.ranks.len().to_string()),
             ("inputs", stats.ranks.iter().map(|rank| rank.inputs).sum::<u64>().to_string()),

@@ -1,6 +1,7 @@
 //! Where a job's memory and messages go.
 
 mod text;
+mod traffic;
 
 use std::collections::BTreeMap;
 
@@ -8,6 +9,8 @@ use serde::Serialize;
 use tape::record::{Frame, Op, Section};
 
 pub(crate) use text::{Table, bytes};
+use traffic::Sent;
+pub use traffic::Traffic;
 
 use crate::call::Call;
 use crate::guard::{self, Outcomes, Site};
@@ -122,19 +125,6 @@ pub struct CallStats {
     pub reverse_bytes: u64,
 }
 
-/// What one rank sends to another. Each block of a collective counts as a message.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Traffic {
-    /// The sender's rank in the job.
-    pub from: usize,
-    /// The receiver's.
-    pub to: usize,
-    /// How many messages.
-    pub messages: u64,
-    /// Their bytes.
-    pub bytes: u64,
-}
-
 /// Reads every page once.
 ///
 /// # Errors
@@ -154,6 +144,7 @@ pub fn gather(job: &Job) -> Result<Stats> {
     let mut guards: Vec<_> =
         tally.guards.into_iter().map(|(site, outcomes)| GuardStats { site, outcomes }).collect();
     guards.sort_by_key(|own| std::cmp::Reverse(own.outcomes.guards));
+    tally.reverse.sort_by_key(|own| (own.from, own.to));
     Ok(Stats {
         total,
         ranks,
@@ -161,8 +152,8 @@ pub fn gather(job: &Job) -> Result<Stats> {
         sections: largest_first(sections),
         guards,
         calls: tally.calls.into_values().collect(),
-        forward: tally.forward.into_values().collect(),
-        reverse: tally.reverse.into_values().collect(),
+        forward: tally.forward,
+        reverse: tally.reverse,
         times: timeline::times(job)?,
     })
 }
@@ -179,8 +170,10 @@ struct Tally<'a> {
     sections: BTreeMap<Option<(&'a str, &'a str, u32)>, Size>,
     guards: BTreeMap<Site, Outcomes>,
     calls: BTreeMap<(&'a str, &'static str), CallStats>,
-    forward: BTreeMap<(usize, usize), Traffic>,
-    reverse: BTreeMap<(usize, usize), Traffic>,
+    /// By the rank that is being read.
+    sent: Sent<'a>,
+    forward: Vec<Traffic>,
+    reverse: Vec<Traffic>,
 }
 
 impl<'a> Tally<'a> {
@@ -210,6 +203,10 @@ impl<'a> Tally<'a> {
                 Ok(())
             },
         )?;
+        for (forward, reverse) in std::mem::take(&mut self.sent).finish(rank.number, rank.job_size) {
+            self.forward.push(forward);
+            self.reverse.push(reverse);
+        }
         let (ops, sections, guards) = sums;
         for (site, outcomes) in guards.finish() {
             *self.guards.entry(site).or_default() += outcomes;
@@ -232,32 +229,23 @@ impl<'a> Tally<'a> {
         let size = Size { records: 1, ops: 0, bytes: frame.bytes() as u64 };
         *self.kinds.entry(call.as_ref().map_or(rank.name_of(frame), |call| &call.site.call)).or_default() +=
             size;
-        call.inspect(|call| self.call(rank.number, call));
+        call.inspect(|call| self.call(call));
         Ok(size)
     }
 
-    fn call(&mut self, rank: usize, call: &Call<'a>) {
+    fn call(&mut self, call: &Call<'a>) {
         let (name, role) = (&call.site.call, call.role());
         let new = || CallStats { call: name.clone(), role, ..CallStats::default() };
         let stats = self.calls.entry((name, role)).or_insert_with(new);
         stats.calls += 1;
-        for (peer, count) in call.sends() {
-            let directions = [
-                (&mut self.forward, (rank, peer), call.record.element_bytes, &mut stats.bytes),
-                (
-                    &mut self.reverse,
-                    (peer, rank),
-                    call.record.element_vars.saturating_mul(8),
-                    &mut stats.reverse_bytes,
-                ),
-            ];
-            for (matrix, (from, to), element, total) in directions {
-                let bytes = (count as u64).saturating_mul(element as u64);
-                let cell = matrix.entry((from, to)).or_insert(Traffic { from, to, messages: 0, bytes: 0 });
-                cell.messages += 1;
-                cell.bytes = cell.bytes.saturating_add(bytes);
-                *total = total.saturating_add(bytes);
+        for (peers, count) in call.sends() {
+            let elements = [call.record.element_bytes, call.record.element_vars.saturating_mul(8)];
+            let [bytes, reverse_bytes] =
+                elements.map(|element| (count as u64).saturating_mul(element as u64));
+            for (total, each) in [(&mut stats.bytes, bytes), (&mut stats.reverse_bytes, reverse_bytes)] {
+                *total = total.saturating_add(each.saturating_mul(peers.len() as u64));
             }
+            self.sent.add((call.digest, &call.communicator.members), peers, [1, bytes, reverse_bytes]);
         }
     }
 }

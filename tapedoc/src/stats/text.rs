@@ -145,10 +145,18 @@ impl Stats {
 
 fn traffic_table(title: &'static str, traffic: &[Traffic]) -> Table {
     let amount = |cell: &Traffic| format!("{} ({})", cell.bytes, cell.messages);
-    let ranks = traffic.iter().map(|cell| cell.from.max(cell.to) + 1).max().unwrap_or(0);
-    if ranks > MATRIX_RANKS {
-        let row =
-            |cell: &Traffic| (vec![cell.from.to_string(), cell.to.to_string(), amount(cell)], String::new());
+    let ranks = traffic
+        .iter()
+        .map(|cell| (cell.from + cell.senders).max(cell.to + cell.receivers))
+        .max()
+        .unwrap_or(0);
+    if ranks > MATRIX_RANKS || traffic.iter().any(|cell| cell.senders * cell.receivers > 1) {
+        let run = |first: usize, len| {
+            if len == 1 { first.to_string() } else { format!("{first}-{}", first + len - 1) }
+        };
+        let row = |cell: &Traffic| {
+            (vec![run(cell.from, cell.senders), run(cell.to, cell.receivers), amount(cell)], String::new())
+        };
         return Table::new(title, "from,to,sent", "", traffic.iter().map(row));
     }
     let row = |from| {

@@ -9,5 +9,6 @@ mod formats;
 mod programs;
 mod promise;
 mod report;
+mod scale;
 mod support;
 mod ties;

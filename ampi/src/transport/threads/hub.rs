@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use super::combine::Share;
+use super::combine::{Share, Shares};
 use crate::pattern::Members;
 use crate::site::Site;
 use crate::transport::memory::Buffer;
@@ -33,7 +33,7 @@ impl Letter {
 pub(super) enum Outcome {
     Sent,
     Received(Letter),
-    Met(Arc<[Share]>),
+    Met(Arc<Shares>),
 }
 
 /// A context and the number of a collective on it.
@@ -205,7 +205,7 @@ impl Hub {
         if meeting.missing == 0 {
             let (shares, tickets): (Vec<_>, Vec<_>) = meeting.shares.drain(..).flatten().unzip();
             state.meetings.remove(&id);
-            let shares: Arc<[Share]> = shares.into();
+            let shares = Arc::new(Shares::new(shares));
             for (member, ticket) in members.iter().zip(tickets) {
                 self.complete(state, member, ticket, Outcome::Met(shares.clone()));
             }

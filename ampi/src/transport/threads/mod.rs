@@ -13,7 +13,7 @@ use super::{Address, Channel, Claim, Envelope, Filter, Finished, Op, Route, Tick
 use crate::pattern::Members;
 use crate::site::Site;
 use crate::{Error, Result};
-use combine::{Share, combine};
+use combine::Share;
 pub(crate) use hub::Hub;
 use hub::{Awaited, Letter, Mailbox, Outcome, State};
 
@@ -175,7 +175,7 @@ fn unload(outcome: Outcome, rank: usize, receive: &mut [u8]) -> Result<Envelope>
             target.copy_from_slice(letter.data.bytes());
             Ok(letter.envelope)
         }
-        Outcome::Met(shares) => combine(&shares, rank, receive).map(|()| Envelope::default()),
+        Outcome::Met(shares) => shares.combine(rank, receive).map(|()| Envelope::default()),
     }
 }
 

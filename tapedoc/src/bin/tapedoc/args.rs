@@ -223,7 +223,7 @@ pub struct SweepOptions {
     /// An output's weight; repeat for more [default: the saved seeds, or else 0:0=1]
     #[arg(long, value_name = "RANK:OUTPUT=WEIGHT")]
     seed: Vec<Seed>,
-    /// The most memory that one rank's tape and sweep may take
+    /// The most memory that one rank's tape and sweep may take, and all ranks' calls together
     #[arg(long, value_name = "MIB", default_value_t = Sweep::default().memory >> 20)]
     memory: u64,
 }
