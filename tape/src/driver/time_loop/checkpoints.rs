@@ -14,20 +14,33 @@ pub(super) trait Current {
 #[derive(Default)]
 pub(super) struct Checkpoints {
     slots: usize,
+    /// The numbers in each.
+    len: usize,
     /// Each with the number of the step that it precedes, in rising order.
     saved: Vec<(usize, Vec<f64>)>,
     /// Memory stays warm from one gradient to the next.
     idle: Vec<Vec<f64>>,
 }
 
+/// The bytes that a checkpoint takes beside its state: its term, its entries in the lists, and the allocator's own.
+const BOOKKEEPING: usize = 128;
+/// So many bytes of that are not charged to the budget, so that one of a few states holds just those.
+const UNCHARGED: usize = 1 << 20;
+
 impl Checkpoints {
+    /// How many fit in `memory` together with their bookkeeping, if each state has so many `bytes`.
+    pub fn most_within(memory: usize, bytes: usize) -> usize {
+        let states = memory.checked_div(bytes).unwrap_or(usize::MAX);
+        states.min(memory.saturating_add(UNCHARGED) / (bytes + BOOKKEEPING))
+    }
+
     /// Forgets all but the first state of a new run, which counts as one of the `slots`.
     pub fn restart(&mut self, slots: usize, state: &[f64]) {
-        self.slots = slots;
+        (self.slots, self.len) = (slots, state.len());
         self.discard_from(0);
         self.idle.retain(|buffer| buffer.len() == state.len());
         self.idle.truncate(slots);
-        let mut buffer = self.idle.pop().unwrap_or_default();
+        let mut buffer = self.buffer();
         state.clone_into(&mut buffer);
         self.saved.push((0, buffer));
     }
@@ -53,7 +66,8 @@ impl Checkpoints {
             (at..stop).try_for_each(|number| step(number, state))?;
             at = stop;
             if at < target {
-                self.saved.push(checkpoint(at, state, self.idle.pop())?);
+                let buffer = self.buffer();
+                self.saved.push(checkpoint(at, state, buffer)?);
             }
         }
         Ok(())
@@ -70,9 +84,8 @@ impl Checkpoints {
         let mut number = 0;
         while is_due(number, state)? {
             if number > 0 {
-                online.offer(|old| {
-                    checkpoint(number, state, old.map(|old| old.1).or_else(|| self.idle.pop()))
-                })?;
+                online
+                    .offer(|old| checkpoint(number, state, old.map_or_else(|| self.buffer(), |old| old.1)))?;
             }
             step(number, state)?;
             number += 1;
@@ -82,14 +95,17 @@ impl Checkpoints {
         Ok(number)
     }
 
+    fn buffer(&mut self) -> Vec<f64> {
+        self.idle.pop().unwrap_or_else(|| Vec::with_capacity(self.len))
+    }
+
     fn discard_from(&mut self, number: usize) {
         let keep = self.saved.partition_point(|&(saved, _)| saved < number);
         self.idle.extend(self.saved.drain(keep..).map(|(_, buffer)| buffer));
     }
 }
 
-fn checkpoint(number: usize, state: &impl Current, buffer: Option<Vec<f64>>) -> Result<(usize, Vec<f64>)> {
-    let mut buffer = buffer.unwrap_or_default();
+fn checkpoint(number: usize, state: &impl Current, mut buffer: Vec<f64>) -> Result<(usize, Vec<f64>)> {
     state.save(&mut buffer)?;
     Ok((number, buffer))
 }

@@ -28,7 +28,7 @@ impl<S: ?Sized + State, P: ?Sized + State> Run<S, P> {
     fn restart(&self, kept: &mut Kept, [state, parameters]: [&[f64]; 2]) -> Result<()> {
         let shared = &self.shared;
         let (bytes, steps) = (size_of_val(state), shared.steps as f64);
-        let own = shared.memory.checked_div(bytes).unwrap_or(usize::MAX).min(shared.steps.max(2));
+        let own = Checkpoints::most_within(shared.memory, bytes).min(shared.steps.max(2));
         let has_rule = f64::from(shared.until.is_some());
         let mut greatest = [steps, -steps, -(own as f64), has_rule, -has_rule];
         shared.team.max(&mut greatest)?;

@@ -1,5 +1,6 @@
 //! Time loops, spilling, implicit steps and higher derivatives, each against the plain tape.
 
+mod budget;
 mod derivatives;
 #[cfg(feature = "ecosystem")]
 mod ecosystem;
