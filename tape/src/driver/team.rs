@@ -140,21 +140,6 @@ impl<T: Team> Team for Erased<T> {
     }
 }
 
-/// The team's greatest difference between `a` and `b`, and the greatest magnitude in `b`. The difference is
-/// infinite if one of them has a NaN where the other has none.
-pub(crate) fn distance(team: &AnyTeam, a: &[f64], b: &[f64]) -> crate::Result<[f64; 2]> {
-    // Magnitudes order as their bits do, with NaN on top; and an integer maximum vectorises.
-    let (mut difference, mut size) = (0, 0);
-    for (a, b) in a.iter().zip(b) {
-        let same = (a == b) | (a.is_nan() & b.is_nan());
-        difference = if same { 0 } else { (a - b).abs().to_bits() }.max(difference);
-        size = b.abs().to_bits().max(size);
-    }
-    let mut found = [difference, size].map(|bits| f64::from_bits(bits.min(f64::INFINITY.to_bits())));
-    team.max(&mut found)?;
-    Ok(found)
-}
-
 /// The team of a serial program.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Solo;

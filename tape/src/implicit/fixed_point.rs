@@ -4,11 +4,13 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use super::convergence::Goal;
+use super::solution::{Code, MARGIN, Solution};
 use crate::driver::Team;
 use crate::driver::opaque::{Caller, Point, Rule};
 use crate::driver::record_many;
 use crate::driver::reuse::{Call, Repeater};
-use crate::driver::team::{self, AnyTeam, distance};
+use crate::driver::team::{self, AnyTeam};
 use crate::{Error, Options, Real, Result, Var};
 
 /// One iteration towards a fixed point. Implement it for every `T: Real`.
@@ -59,8 +61,7 @@ struct Solver {
     team: AnyTeam,
     plain: Iterate<f64>,
     active: Iterate<Var>,
-    tolerance: f64,
-    max_iterations: usize,
+    goal: Goal,
     repeater: RefCell<Repeater>,
 }
 
@@ -76,24 +77,25 @@ impl<E: From<Error> + Into<Error>> FixedPoint<E> {
             team: team::erase(team),
             plain: Box::new(move |x, p| iteration.iterate(x, p).map_err(Into::into)),
             active: Box::new(move |x, p| same.iterate(x, p).map_err(Into::into)),
-            tolerance: 1e-12,
-            max_iterations: 10_000,
+            goal: Goal { tolerance: 1e-12, max_iterations: 10_000 },
             repeater: RefCell::default(),
         };
         FixedPoint(Caller::new(solver), PhantomData)
     }
 
-    /// Stops once no entry changes by more than this, relative to the largest entry. The default is 1e-12.
+    /// Stops once no entry changes by more than this, relative to its own size. The default is 1e-12.
+    ///
+    /// An entry that is a small difference of others, or mere rounding, is held only to what those allow.
     #[must_use]
     pub fn tolerance(mut self, tolerance: f64) -> Self {
-        self.0.settings().tolerance = tolerance;
+        self.0.settings().goal.tolerance = tolerance;
         self
     }
 
     /// Gives up after this many iterations. The default is 10,000.
     #[must_use]
     pub fn max_iterations(mut self, count: usize) -> Self {
-        self.0.settings().max_iterations = count;
+        self.0.settings().goal.max_iterations = count;
         self
     }
 
@@ -101,38 +103,19 @@ impl<E: From<Error> + Into<Error>> FixedPoint<E> {
     ///
     /// # Errors
     /// Those of the iteration, and [`NotConverged`](Error::NotConverged) on all members. A sweep fails in the
-    /// same way if its own iteration does not converge.
+    /// same way if its own iteration does not converge, and also if the result is no longer a fixed point.
     pub fn solve<T: Real>(&self, guess: &[T], parameters: &[T]) -> Result<Vec<T>, E> {
-        Ok(self.0.call(guess, parameters)?)
+        Ok(Solution::trim(self.0.call(guess, parameters)?))
     }
 }
 
 impl Solver {
-    fn converge(
-        &self,
-        what: &str,
-        mut x: Vec<f64>,
-        mut iterate: impl FnMut(&mut [f64]) -> Result<()>,
-    ) -> Result<Vec<f64>> {
-        let (mut before, mut error, mut floor, mut count) = (x.clone(), f64::INFINITY, 0f64, 0);
-        while count < self.max_iterations {
-            iterate(&mut x)?;
-            count += 1;
-            let [change, size] = distance(&self.team, &before, &x)?;
-            if size.is_infinite() {
-                error = f64::NAN;
-                break;
-            }
-            // An iteration that tends to zero has no size of its own to be measured against.
-            floor = floor.max(f64::EPSILON * size);
-            error = change / size.max(floor);
-            if change == 0.0 || error <= self.tolerance {
-                return Ok(x);
-            }
-            before.copy_from_slice(&x);
-        }
-        let what = format!("{what}, in {count} iterations,");
-        Err(Error::NotConverged { what, error, tolerance: self.tolerance })
+    /// Gives the iterate that follows the solution.
+    fn check_unchanged(&self, solution: Solution<'_>, parameters: &[f64]) -> Result<Vec<f64>> {
+        let Solution { x, leeway, .. } = solution;
+        let next = self.apply(x, parameters)?;
+        let still_fits = greatest_change_beyond(MARGIN * self.goal.tolerance, x, &next) <= MARGIN * leeway;
+        solution.ensure_unchanged(self, parameters, still_fits).map(|()| next)
     }
 
     fn record(&self, mut inputs: Vec<Var>, size: usize) -> Result<Vec<Var>> {
@@ -143,9 +126,31 @@ impl Solver {
     }
 }
 
+/// Among the entries that change by more than `tolerance` of their size. Infinite if one becomes NaN.
+fn greatest_change_beyond(tolerance: f64, x: &[f64], next: &[f64]) -> f64 {
+    let excess = |(x, next): (&f64, &f64)| match (next - x).abs() {
+        change if change <= tolerance * x.abs() => 0.0,
+        change => change.min(f64::INFINITY),
+    };
+    x.iter().zip(next).map(excess).fold(0.0, f64::max)
+}
+
+impl Code for Solver {
+    const NAMES: [&str; 2] = ["fixed_point", "iteration"];
+
+    fn members(&self) -> &AnyTeam {
+        &self.team
+    }
+
+    fn apply(&self, x: &[f64], parameters: &[f64]) -> Result<Vec<f64>> {
+        let mut next = x.to_vec();
+        (self.plain)(&mut next, parameters).map(|()| next)
+    }
+}
+
 impl Rule for Solver {
     fn name(&self) -> &str {
-        "fixed_point"
+        Self::NAMES[0]
     }
 
     fn team(&self) -> Option<&AnyTeam> {
@@ -157,16 +162,20 @@ impl Rule for Solver {
     }
 
     fn value(&self, [guess, parameters]: [&[f64]; 2]) -> Result<Vec<f64>> {
-        self.converge("a fixed point", guess.to_vec(), |x| (self.plain)(x, parameters))
+        let x =
+            self.goal.reach(&self.team, "a fixed point", guess.to_vec(), |x| (self.plain)(x, parameters))?;
+        let leeway = greatest_change_beyond(self.goal.tolerance, &x, &self.apply(&x, parameters)?);
+        Solution::results(self, x, parameters, leeway)
     }
 
     fn adjoints(&self, at: Point<'_>, seeds: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
-        let (size, inputs) = (at.results.len(), [at.results, at.operands[1]].concat());
+        let (solution, parameters) = (Solution::of(at.results), at.operands[1]);
+        let (size, inputs) = (solution.x.len(), [solution.x, parameters].concat());
         let (point, record) =
             (Call { inputs: &inputs, frame: [size, 0], ..Call::default() }, |vars| self.record(vars, size));
-        let (repeater, mut next) = (&mut *self.repeater.borrow_mut(), at.results.to_vec());
-        (self.plain)(&mut next, at.operands[1])?;
-        repeater.begin(&self.team, [&[], at.operands[1]], at.results)?;
+        let next = self.check_unchanged(solution, parameters)?;
+        let repeater = &mut *self.repeater.borrow_mut();
+        repeater.begin(&self.team, [&[], parameters], solution.x)?;
         // Many sweeps follow, so compiling comes before them.
         repeater.reuse.is_eager = true;
         if repeater.reuse.is_about_to_compile() {
@@ -175,28 +184,35 @@ impl Rule for Solver {
         repeater.evaluate(&self.team, point, &next, &record, |_, reverse| {
             let adjoint = |seeds: Vec<f64>| {
                 let mut gradient = vec![0.0; inputs.len()];
-                let total = self.converge("the adjoint of a fixed point", seeds.clone(), |total| {
-                    reverse(total, &mut gradient)?;
-                    total.iter_mut().zip(&seeds).zip(&gradient).for_each(|((total, a), b)| *total = a + b);
-                    Ok(())
-                })?;
+                let total =
+                    self.goal.reach(&self.team, "the adjoint of a fixed point", seeds.clone(), |total| {
+                        reverse(total, &mut gradient)?;
+                        total
+                            .iter_mut()
+                            .zip(&seeds)
+                            .zip(&gradient)
+                            .for_each(|((total, a), b)| *total = a + b);
+                        Ok(())
+                    })?;
                 reverse(&total, &mut gradient)?;
                 gradient[..size].fill(0.0);
                 Ok(gradient)
             };
-            seeds.into_iter().map(adjoint).collect()
+            seeds.into_iter().map(Solution::trim).map(adjoint).collect()
         })
     }
 
     fn tangents(&self, at: Point<'_>, directions: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
-        let (size, inputs) = (at.results.len(), [at.results, at.operands[1]].concat());
+        let (solution, parameters) = (Solution::of(at.results), at.operands[1]);
+        let (size, inputs) = (solution.x.len(), [solution.x, parameters].concat());
+        self.check_unchanged(solution, parameters)?;
         let tape = record_many(&Options::default(), &inputs, |vars| self.record(vars, size))?;
         let tangent = |mut direction: Vec<f64>| {
-            self.converge("the tangent of a fixed point", vec![0.0; size], |tangents| {
+            self.goal.reach(&self.team, "the tangent of a fixed point", vec![0.0; size], |tangents| {
                 direction[..size].copy_from_slice(tangents);
                 tape.tangent(&direction).map(|next| tangents.copy_from_slice(&next))
             })
         };
-        directions.into_iter().map(tangent).collect()
+        directions.into_iter().map(|direction| tangent(direction).map(Solution::tangents)).collect()
     }
 }

@@ -2,10 +2,12 @@
 
 use std::marker::PhantomData;
 
+use super::residual::Checked;
+use super::solution::{Code, Solution};
 use crate::driver::Team;
 use crate::driver::opaque::{Caller, Point, Rule};
 use crate::driver::record_many;
-use crate::driver::team::{self, AnyTeam, distance};
+use crate::driver::team::{self, AnyTeam};
 use crate::{Error, Options, Real, Result, Tape, Var};
 
 type Operator<T> = Box<dyn Fn(&[T], &[T]) -> Result<Vec<T>>>;
@@ -13,7 +15,8 @@ type Operator<T> = Box<dyn Fn(&[T], &[T]) -> Result<Vec<T>>>;
 /// Solves `A(p) x = b` with the user's solver, and differentiates `x` by `p` and `b`. It fails with `E`.
 ///
 /// The solver's iterations are not recorded: the adjoint is one solve with the transpose, and one sweep over
-/// the product `A(p) x`. Every solution is checked against that product.
+/// the product `A(p) x`. Every solution is checked against that product, row by row. If only rows far below the
+/// solution's largest entry fail, the solver is called once more, for a correction.
 ///
 /// ```
 /// use tape::driver::Solo;
@@ -55,8 +58,8 @@ impl<E: From<Error> + Into<Error>> LinearSolve<E> {
         LinearSolve(Caller::new(system), PhantomData)
     }
 
-    /// Sets the largest residual that is accepted, relative to the right-hand side's largest entry. The
-    /// default is 1e-6.
+    /// Sets the largest residual that is accepted in a row, relative to that row's terms and, beyond their
+    /// rounding, to the right-hand side's largest entry. The default is 1e-6.
     ///
     /// # Panics
     /// If a tape holds a solve.
@@ -70,34 +73,56 @@ impl<E: From<Error> + Into<Error>> LinearSolve<E> {
     ///
     /// # Errors
     /// Those of the closures, and [`NotConverged`](Error::NotConverged) if the residual is too large. A sweep
-    /// fails in the same way, also when the second solver does not solve the transpose.
+    /// fails in the same way, also when the second solver does not solve the transpose, or `x` no longer solves
+    /// the system.
     pub fn solve<T: Real>(&self, parameters: &[T], right_side: &[T]) -> Result<Vec<T>, E> {
-        Ok(self.0.call(parameters, right_side)?)
+        Ok(Solution::trim(self.0.call(parameters, right_side)?))
     }
 }
 
 impl System {
-    /// The tape of `A(p) x`, with the inputs `p` and `x`.
-    fn record(&self, parameters: &[f64], x: &[f64]) -> Result<Tape> {
-        record_many(&Options::default(), &[parameters, x].concat(), |inputs| {
-            let (parameters, x) = inputs.split_at(parameters.len());
-            (self.multiply)(parameters, x)
+    /// Gives `work` the solver and the product, for these parameters.
+    fn with_matrix<R>(&self, parameters: &[f64], work: impl FnOnce(Checked<'_>) -> R) -> R {
+        work(Checked {
+            team: &self.team,
+            what: "a linear solve",
+            tolerance: self.tolerance,
+            multiply: &|x| self.apply(x, parameters),
+            solve: &|b| (self.solve)(parameters, b),
         })
     }
 
-    fn check(&self, what: &str, product: &[f64], right_side: &[f64]) -> Result<()> {
-        Error::check_length("entries in a linear system's product", right_side.len(), product.len())?;
-        let [residual, size] = distance(&self.team, product, right_side)?;
-        if residual <= self.tolerance * size || residual == 0.0 {
-            return Ok(());
-        }
-        Err(Error::NotConverged { what: what.into(), error: residual / size, tolerance: self.tolerance })
+    /// The tape of `A(p) x`, with the inputs `p` and `x`, which must still give the right-hand side.
+    fn record(&self, at: Point<'_>) -> Result<Tape> {
+        let ([parameters, right_side], solution) = (at.operands, Solution::of(at.results));
+        let tape = record_many(&Options::default(), &[parameters, solution.x].concat(), |inputs| {
+            let (parameters, x) = inputs.split_at(parameters.len());
+            (self.multiply)(parameters, x)
+        })?;
+        let fits =
+            self.with_matrix(parameters, |matrix| matrix.still_fits(solution, tape.values(), right_side))?;
+        solution.ensure_unchanged(self, parameters, fits).map(|()| tape)
+    }
+}
+
+impl Code for System {
+    const NAMES: [&str; 2] = ["linear_solve", "product"];
+
+    fn members(&self) -> &AnyTeam {
+        &self.team
+    }
+
+    fn apply(&self, x: &[f64], parameters: &[f64]) -> Result<Vec<f64>> {
+        // On constants this records next to nothing, and keeps the product's messages off the caller's tape.
+        let constants = |values: &[f64]| values.iter().copied().map(Var::constant).collect::<Vec<_>>();
+        let product = |_| (self.multiply)(&constants(parameters), &constants(x));
+        Ok(record_many(&Options::default(), &[], product)?.values().to_vec())
     }
 }
 
 impl Rule for System {
     fn name(&self) -> &str {
-        "linear_solve"
+        Self::NAMES[0]
     }
 
     fn team(&self) -> Option<&AnyTeam> {
@@ -105,37 +130,39 @@ impl Rule for System {
     }
 
     fn value(&self, [parameters, right_side]: [&[f64]; 2]) -> Result<Vec<f64>> {
-        let x = (self.solve)(parameters, right_side)?;
-        // On constants this records next to nothing, and keeps the product's messages off the caller's tape.
-        let constants = |values: &[f64]| values.iter().copied().map(Var::constant).collect::<Vec<_>>();
-        let product = record_many(&Options::default(), &[], |_| {
-            (self.multiply)(&constants(parameters), &constants(&x))
-        })?;
-        self.check("a linear solve", product.values(), right_side)?;
-        Ok(x)
+        let (x, leeway) = self.with_matrix(parameters, |matrix| matrix.solution(right_side))?;
+        Solution::results(self, x, parameters, leeway)
     }
 
     fn adjoints(&self, at: Point<'_>, seeds: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
         let parameters = at.operands[0];
-        let tape = self.record(parameters, at.results)?;
-        let adjoint = |seeds: Vec<f64>| {
-            let by_right_side = (self.solve_transposed)(parameters, &seeds)?;
-            let gradient = tape.reverse(&by_right_side)?;
-            let (by_parameters, product) = gradient.split_at(parameters.len());
-            self.check("the solve with the transposed matrix", product, &seeds)?;
-            Ok(by_parameters.iter().map(|entry| -entry).chain(by_right_side).collect())
+        let tape = self.record(at)?;
+        let checked = Checked {
+            team: &self.team,
+            what: "the solve with the transposed matrix",
+            tolerance: self.tolerance,
+            multiply: &|x| Ok(tape.reverse(x)?.split_off(parameters.len())),
+            solve: &|b| (self.solve_transposed)(parameters, b),
         };
-        seeds.into_iter().map(adjoint).collect()
+        let adjoint = |seeds: Vec<f64>| {
+            let mut by_right_side = (checked.solve)(&seeds)?;
+            let mut gradient = tape.reverse(&by_right_side)?;
+            if let Some(better) = checked.verify([&by_right_side, &gradient[parameters.len()..], &seeds])? {
+                (gradient, by_right_side) = (tape.reverse(&better)?, better);
+            }
+            Ok(gradient[..parameters.len()].iter().map(|entry| -entry).chain(by_right_side).collect())
+        };
+        seeds.into_iter().map(Solution::trim).map(adjoint).collect()
     }
 
     fn tangents(&self, at: Point<'_>, directions: Vec<Vec<f64>>) -> Result<Vec<Vec<f64>>> {
         let parameters = at.operands[0];
-        let tape = self.record(parameters, at.results)?;
+        let tape = self.record(at)?;
         let tangent = |mut direction: Vec<f64>| {
             let mut right_side = direction.split_off(parameters.len());
             direction.resize(tape.input_count(), 0.0);
             right_side.iter_mut().zip(tape.tangent(&direction)?).for_each(|(entry, change)| *entry -= change);
-            self.value([parameters, &right_side])
+            Ok(Solution::tangents(self.with_matrix(parameters, |matrix| matrix.solution(&right_side))?.0))
         };
         directions.into_iter().map(tangent).collect()
     }

@@ -3,9 +3,13 @@
 //! Each takes `f64`s or `Var`s, and on `Var`s leaves one record. The tape keeps the closures and calls them in
 //! its sweeps and replays, so they own what they capture, and what they capture does not change.
 
+mod convergence;
 mod fixed_point;
 mod function;
 mod linear;
+mod residual;
+mod scatter;
+mod solution;
 
 pub use fixed_point::{FixedPoint, Iteration};
 pub use function::Function;

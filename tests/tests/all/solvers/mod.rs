@@ -5,7 +5,10 @@ mod derivatives;
 #[cfg(feature = "ecosystem")]
 mod ecosystem;
 mod implicit;
+mod planted;
+mod scales;
 mod shapes;
+mod shots;
 mod spilling;
 mod time_loops;
 mod time_loops_state;
