@@ -287,6 +287,14 @@ mod mpi {
     }
 
     #[test]
+    fn messages_times_the_checks_of_each_call() {
+        let mut command = mpirun(2, TIME_LIMIT_S, env!("CARGO_BIN_EXE_messages"));
+        let output = command.args(["--checks", "--rounds", "1"]).output().unwrap();
+        let table = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && table.matches(") |").count() == 8 * 5, "{table}");
+    }
+
+    #[test]
     fn plain_runs_agree_with_and_without_ampi() {
         for reference in &SMALL {
             for program in [WORKLOAD, env!("CARGO_BIN_EXE_plain-mpi")] {
