@@ -15,7 +15,7 @@ fn workloads(criterion: &mut Criterion, world: &Comm) -> Result<()> {
         let (x, driver) = (&workload.inputs, world.driver());
         let objective = |x: &[Var]| workload.objective(world, x);
         let tape = driver.record(x, objective)?;
-        let mut compiled = world.compile(objective).always();
+        let mut compiled = world.compile(objective).always().assume_pure();
 
         let mut group = criterion.benchmark_group(reference.case.name.to_string());
         group.throughput(Throughput::Elements(tape.op_count()));
@@ -35,7 +35,7 @@ fn tiny_functions(criterion: &mut Criterion, world: &Comm) {
     for ops in [10, 100, 1000] {
         let x = vec![0.5; ops / 2];
         let objective = |x: &[Var]| Ok(x.iter().map(|&v| v * v).sum());
-        let mut compiled = world.compile(objective);
+        let mut compiled = world.compile(objective).assume_pure();
         group.bench_function(BenchmarkId::new("tape", ops), |b| {
             b.iter(|| world.gradient(&x, objective).unwrap())
         });

@@ -62,18 +62,21 @@ impl<'a> Table<'a> {
         let points: Vec<Vec<f64>> =
             (0..points).map(|_| (0..inputs).map(|_| 0.5 + random.f64()).collect()).collect();
         let (world, objective) = (self.world, |x: &[Var]| Ok(function.evaluate(x)));
-        let mut compiled = world.compile(objective);
+        let compile = || ampi::compile!(world, |x| Ok(function.evaluate(x)));
+        let (mut compiled, mut closure, mut pure) =
+            (compile(), world.compile(objective), compile().assume_pure());
 
-        let (_, first_ms) = timed(|| compiled.gradient(&points[0]))?;
-        let mut best = [f64::INFINITY; 3];
+        let mut best = [f64::INFINITY; 5];
         for _ in 0..if self.options.quick { 1 } else { ROUNDS } {
             if is_restless {
-                compiled = world.compile(objective);
+                (compiled, closure, pure) = (compile(), world.compile(objective), compile().assume_pure());
             }
             let times = [
                 average(&points, calls, |x| Ok(function.evaluate(x)))?,
                 average(&points, calls, |x| world.gradient(x, objective))?,
                 average(&points, calls, |x| compiled.gradient(x))?,
+                average(&points, calls, |x| closure.gradient(x))?,
+                average(&points, calls, |x| pure.gradient(x))?,
             ];
             best = std::array::from_fn(|k| best[k].min(times[k]));
         }
@@ -95,7 +98,8 @@ impl<'a> Table<'a> {
                 "plain",
                 "scalar tape",
                 "compiled",
-                "its first call",
+                "as a closure",
+                "pure",
                 "tape / compiled",
                 "ops",
                 "compilations",
@@ -103,8 +107,8 @@ impl<'a> Table<'a> {
             ];
             heading(["µs a call"], columns);
         }
-        let [plain, tape, replay] = best;
-        let figures = [plain, tape, replay, first_ms * 1e3, tape / replay].map(figure);
+        let [plain, tape, replay, as_closure, promised] = best;
+        let figures = [plain, tape, replay, as_closure, promised, tape / replay].map(figure);
         let counts = [usage.ops, usage.compilations].map(|count| count.to_string());
         let compiling = usage.compile_time.as_secs_f64() * 1e9 / (usage.ops * usage.compilations) as f64;
         let compiling = if usage.compilations > 0 { figure(compiling) } else { String::new() };

@@ -15,7 +15,7 @@ const FONT: (&str, u32) = ("sans-serif", 16);
 
 fn bars(results: &Results) -> Vec<(String, f64, RGBColor)> {
     let bar = |(entrant, report): &(Entrant, benches::report::Report)| match entrant {
-        Entrant::Ampi(Mode::Tape | Mode::Compiled | Mode::Steps) => {
+        Entrant::Ampi(Mode::Tape | Mode::Compiled | Mode::Steps) | Entrant::Pure => {
             Some((entrant.label(), report.best_ms, OURS))
         }
         Entrant::Peer { .. } => Some((entrant.label(), report.best_ms, PEERS)),

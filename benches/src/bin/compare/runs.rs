@@ -20,6 +20,8 @@ const PLAIN_REPEAT: u32 = 30;
 pub enum Entrant {
     /// `workload` on one thread.
     Ampi(Mode),
+    /// The same, compiled and promised to be pure.
+    Pure,
     /// `workload` under `mpirun -n 2`.
     TwoRanks(Mode),
     /// `plain-mpi` under `mpirun -n 2`.
@@ -35,6 +37,7 @@ impl Entrant {
     pub fn label(&self) -> String {
         match self {
             Self::Ampi(mode) => format!("ampi {mode}"),
+            Self::Pure => "ampi compiled, pure".into(),
             Self::TwoRanks(mode) => format!("ampi {mode}, 2 ranks"),
             Self::PlainMpi => "plain MPI, 2 ranks".into(),
             Self::Peer { name, .. } => name.clone(),
@@ -45,6 +48,7 @@ impl Entrant {
     fn run(&self, reference: &Reference, repeat: u32) -> anyhow::Result<Option<Report>> {
         let (mut command, mode) = match *self {
             Self::Ampi(mode) => (Command::new(sibling("workload")?), mode),
+            Self::Pure => (Command::new(sibling("workload")?), Mode::Compiled),
             Self::TwoRanks(mode) => (mpirun(2, TIME_LIMIT_S, sibling("workload")?), mode),
             Self::PlainMpi => (mpirun(2, TIME_LIMIT_S, sibling("plain-mpi")?), Mode::Plain),
             Self::Peer { ref path, mode, .. } => (Command::new(path), mode),
@@ -59,6 +63,7 @@ impl Entrant {
             "--repeat",
             &repeat.to_string(),
         ]);
+        command.args((*self == Self::Pure).then_some("--pure"));
         let Some(mut reports) = reports_if_offered(&mut command)? else { return Ok(None) };
         let report = reports.remove(0);
         reference.check(&report, mode).with_context(|| format!("{} gave a wrong answer", self.label()))?;
@@ -100,6 +105,7 @@ impl Results {
 pub fn entrants(options: &Options) -> Vec<Entrant> {
     let modes = [Mode::Plain, Mode::Compiled, Mode::Steps, Mode::Tape];
     let mut entrants = Vec::from(modes.map(Entrant::Ampi));
+    entrants.insert(2, Entrant::Pure);
     for (peers, mode) in [(&options.peer, Mode::Tape), (&options.replay_peer, Mode::Compiled)] {
         entrants.extend(peers.iter().cloned().map(|(name, path)| Entrant::Peer { name, path, mode }));
     }

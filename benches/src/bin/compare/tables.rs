@@ -4,7 +4,7 @@ use benches::Mode::{Compiled, Plain, Steps, Tape};
 use benches::markdown::{figure, heading, row};
 use benches::report::{MessageReport, Report};
 
-use crate::runs::Entrant::{Ampi, PlainMpi, TwoRanks};
+use crate::runs::Entrant::{Ampi, PlainMpi, Pure, TwoRanks};
 use crate::runs::{Entrant, Results};
 
 #[derive(Clone, Copy)]
@@ -41,6 +41,7 @@ const TARGETS: &[(&str, Target, Ratio)] = &[
     ("compiled: speed over the fastest peer", AtLeast(3.0), |r| {
         Some(r.fastest_peer_ms()? / r.of(Ampi(Compiled))?.best_ms)
     }),
+    ("compiled and pure: the same", AtLeast(3.0), |r| Some(r.fastest_peer_ms()? / r.of(Pure)?.best_ms)),
     ("compiled: memory once compiled over Adept's peak", AtMost(0.25), |r| {
         Some(r.of(Ampi(Compiled))?.resident_mb? / r.peer("adept")?.peak_mb?)
     }),
@@ -53,8 +54,9 @@ const TARGETS: &[(&str, Target, Ratio)] = &[
     }),
     ("compiling: gradients until it beats the scalar tape", Target::None, |r| {
         let (compiled, tape) = (r.of(Ampi(Compiled))?, r.of(Ampi(Tape))?);
+        let compiling = compiled.compile_ms?;
         let saving = Some(tape.best_ms - compiled.best_ms).filter(|&ms| ms > 0.0)?;
-        Some(1.0 + ((compiled.first_ms - tape.first_ms) / saving).max(0.0).ceil())
+        Some(compiled.recordings? as f64 + (compiling / saving).ceil())
     }),
     ("steps: speed over Adept", AtLeast(1.0), |r| {
         Some(r.peer("adept")?.best_ms / r.of(Ampi(Steps))?.best_ms)

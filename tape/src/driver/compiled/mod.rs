@@ -3,6 +3,7 @@
 mod blind;
 mod witness;
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
@@ -11,6 +12,7 @@ use witness::{OnF64, Trust, Witness};
 use super::agreement::{Agenda, Task, agree};
 use super::reuse::{Call, Reuse, Suspicion};
 use super::{Explanation, Team, Usage, sameness};
+use crate::record::conduct::Conduct;
 use crate::{Options, Var};
 
 /// A function that is recorded at its first calls and replayed, vectorised, at later ones.
@@ -99,24 +101,40 @@ where
     /// # Errors
     /// As for [`gradient`](super::gradient), and those of the function.
     pub fn gradient_with(&mut self, x: &[f64], data: &[f64]) -> Result<(f64, Vec<f64>), T::Error> {
+        let inputs = if data.is_empty() { Cow::Borrowed(x) } else { Cow::Owned([x, data].concat()) };
+        let (before, earlier) =
+            (self.usage(), self.trust.latest_inputs.take().zip(self.trust.latest_objective));
+        let result = self.serve(&inputs, x.len())?;
+
+        let Compiled { team, reuse, trust, .. } = self;
+        if reuse.usage.compilations > before.compilations {
+            // New code that gives what the call before did has no counter in it. Solvers must not run for that.
+            trust.is_confirmed = match earlier.filter(|_| !trust.has_solver && !reuse.always) {
+                Some(((inputs, active), objective)) => {
+                    reuse.latest_gives(team, call(&inputs, active), &[objective])?
+                }
+                None => false,
+            };
+        }
+        if reuse.usage.recordings > before.recordings && trust.is_checked() {
+            trust.latest_inputs = Some((inputs.into_owned(), x.len()));
+        }
+        Ok(result)
+    }
+
+    /// The first `active` of the `inputs` get a gradient, and the rest are data.
+    fn serve(&mut self, inputs: &[f64], active: usize) -> Result<(f64, Vec<f64>), T::Error> {
         let Compiled { team, function, on_f64, reuse, trust, suspicion } = self;
-        let team = &*team;
-        let joined;
-        let inputs = if data.is_empty() {
-            x
-        } else {
-            joined = [x, data].concat();
-            &joined
-        };
-        let Usage { recordings, replays, compilations, .. } = reuse.usage;
+        let (team, (x, data)) = (&*team, inputs.split_at(active));
         let settings = (reuse.always, trust.is_promised, on_f64.is_some());
-        let history = FxBuildHasher.hash_one((recordings, replays, settings)) as u32;
+        let history = FxBuildHasher.hash_one((reuse.usage.recordings, reuse.usage.replays, settings)) as u32;
         let agenda = Agenda { task: Task::Compiled, history, inputs: x, direction: None, tape: None };
 
-        let (is_checked, has_programs) = (trust.is_checked(), reuse.has_programs());
-        let signs = is_checked.then(|| suspicion.inspect(&[x, data]));
+        reuse.is_wary = trust.is_checked();
+        let (has_programs, may_replay) = (reuse.has_programs(), reuse.has_programs() || reuse.is_hopeful());
+        let signs = (trust.is_checked() && may_replay).then(|| suspicion.inspect(&[x, data]));
         let on_f64 = on_f64.as_mut().map(|on_f64| on_f64 as OnF64<'_, T::Error>);
-        let mut witness = Witness::new((function, on_f64), (inputs, x.len()), trust);
+        let mut witness = Witness::new((function, on_f64), (inputs, active), trust);
         // Until the function is known to communicate only within itself, another member may be waiting in a call
         // that it has yet to match. So members meet only after it has run.
         if has_programs {
@@ -124,12 +142,11 @@ where
             signs.map_or(Ok(()), |signs| witness.prepare(team, signs, &reuse.options_for_recording()))?;
         }
         let (mut own, mut findings) = (None, None);
-        let call = Call { inputs, frame: [x.len(), data.len()], ..Call::default() };
-        let outcome = reuse.evaluate(team, call, &mut witness, |outputs, reverse, tape| {
+        let outcome = reuse.evaluate(team, call(inputs, active), &mut witness, |outputs, reverse, tape| {
             let mut reverse = |seed| {
                 let mut gradient = vec![0.0; inputs.len()];
                 reverse(&[seed], &mut gradient)?;
-                gradient.truncate(x.len());
+                gradient.truncate(active);
                 team.share(&mut gradient).map(|()| gradient)
             };
             own = Some(outputs[0]);
@@ -138,11 +155,9 @@ where
                 return Ok((objective.value, reverse(objective.seed)?));
             };
             agree(team, &Agenda { tape: Some(tape), ..agenda })?;
-            let is_blind = is_checked && has_programs && blind::has_weighted_zero(tape, inputs, x.len())?;
-            let any = findings.insert(
-                [is_blind, tape.conduct.has_solver, tape.conduct.has_communicating_solver].map(f64::from),
-            );
-            team.max(any)?;
+            let is_blind = signs.is_some() && blind::has_weighted_zero(tape, inputs, active)?;
+            let Conduct { has_solver, has_communicating_solver, .. } = tape.conduct;
+            team.max(findings.insert([is_blind, has_solver, has_communicating_solver].map(f64::from)))?;
             let objective = team.objective(outputs[0])?;
             Ok((objective.value, sameness::checked_gradient(team, tape, objective.seed, reverse)?))
         });
@@ -150,7 +165,6 @@ where
             reuse.forget();
         }
         trust.latest_objective = own;
-        trust.is_confirmed &= reuse.usage.compilations == compilations;
         if let Some([is_blind, has_solver, communicates]) = findings.map(|any| any.map(|any| any > 0.0)) {
             trust.is_blind = is_blind;
             trust.has_solver |= has_solver;
@@ -158,4 +172,8 @@ where
         }
         outcome
     }
+}
+
+fn call(inputs: &[f64], active: usize) -> Call<'_> {
+    Call { inputs, frame: [active, inputs.len() - active], ..Call::default() }
 }

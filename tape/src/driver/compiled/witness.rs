@@ -17,11 +17,11 @@ use crate::{Error, Options, Real, Recording, Tape, Var};
 pub(super) type OnVar<'a, E> = &'a mut dyn FnMut(&[Var], &[Var]) -> Result<Var, E>;
 pub(super) type OnF64<'a, E> = &'a mut dyn FnMut(&[f64], &[f64]) -> Result<f64, E>;
 
-/// What the team has learnt of the function. All but the latest objective is alike on its members.
+/// What the team has learnt of the function. All but the latest numbers is alike on its members.
 #[derive(Default)]
 pub(super) struct Trust {
     pub is_promised: bool,
-    /// Whether the latest compiled code has served a second call. A counter or a random number fails there.
+    /// Whether the latest compiled code has given what two calls did. A counter or a random number fails that.
     pub is_confirmed: bool,
     /// Whether a zero input hides a weight.
     pub is_blind: bool,
@@ -32,6 +32,8 @@ pub(super) struct Trust {
     pub needs_var: bool,
     pub is_tolerant: bool,
     pub latest_objective: Option<f64>,
+    /// Those of the latest call if it was recorded, and how many get a gradient.
+    pub latest_inputs: Option<(Vec<f64>, usize)>,
 }
 
 impl Trust {

@@ -125,8 +125,8 @@ impl Cause {
             }
             Cause::Failed => "a solver or hand-written function failed in it",
             Cause::Audited => {
-                "a replay was checked against a recording, as its value would prove little: at a function's first \
-                 replay, the same inputs twice, a new or weighted zero among them, or a round or unchanged result"
+                "a replay was checked against a recording, as its value would prove little: it was the first, or had \
+                 the same inputs again, a new or weighted zero among them, or a round or unchanged result"
             }
             Cause::Refused(why) => return format!("it stays on the scalar tape: {why}"),
         }

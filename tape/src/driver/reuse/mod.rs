@@ -30,7 +30,7 @@ pub(crate) use subject::{Replay, Signs, Subject, Suspicion, Verdict, are_round};
 use survey::Failure;
 
 use super::Team;
-use super::likeness::Likeness;
+use super::likeness::{Likeness, are_same};
 use crate::record::recording::Merging;
 use crate::{Options, Tape};
 
@@ -45,6 +45,8 @@ pub(crate) struct Reuse {
     pub always: bool,
     /// Each call sweeps many times, so one sighting of a path is enough.
     pub is_eager: bool,
+    /// Compile no path that has come only once.
+    pub is_wary: bool,
     pub usage: Usage,
     paths: Paths,
     shapes: Shapes,
@@ -69,6 +71,11 @@ impl Reuse {
 
     pub fn has_programs(&self) -> bool {
         self.shapes.has_programs()
+    }
+
+    /// Whether the next recording may be compiled.
+    pub fn is_hopeful(&self) -> bool {
+        self.always || self.hope != Merging::Off
     }
 
     /// Those of a recording that may be compiled.
@@ -145,6 +152,21 @@ impl Reuse {
         let result = self.sweep_tape(&tape, sweep)?;
         let context = known.map_or_else(|| Context::of(team, &call), Ok)?;
         self.learn(team, tape, &call, &context, (&failures, cause)).map(|()| result)
+    }
+
+    /// Whether the latest program gives these outputs at these inputs, on all members.
+    pub fn latest_gives<T: Team>(
+        &mut self,
+        team: &T,
+        call: Call<'_>,
+        expected: &[f64],
+    ) -> Result<bool, T::Error> {
+        let (context, latest) = (Context::of(team, &call)?, self.shapes.list.len() - 1);
+        if !self.shapes.candidates(&context).contains(&latest) {
+            return Ok(false);
+        }
+        let (Ready { program, outputs, .. }, _) = self.shapes.prepare(latest, &context);
+        team.all(program.replay(call.inputs, outputs)? && are_same(outputs, expected))
     }
 
     /// Drops all compiled code, since the function has changed. Code that never served counts double against more.

@@ -30,7 +30,7 @@ impl Reuse {
         if survey.has_failed_solver {
             return Ok((None, None));
         }
-        let is_easy = self.paths.doubt == 0 && (self.is_eager || !survey.has_guards);
+        let is_easy = self.paths.doubt == 0 && (self.is_eager || !survey.has_guards) && !self.is_wary;
         let needed = if self.always || is_easy { 1 } else { self.paths.sightings_needed() };
         let path = self.paths.latest();
         let (path_id, mut is_due) = (path.id, path.sightings >= needed);
@@ -42,7 +42,7 @@ impl Reuse {
         }
         self.hope = match (is_due, self.usage.recordings == 1 && survey.looks_steady) {
             (true, _) if survey.has_guards => Merging::On,
-            (false, false) => Merging::Off,
+            (false, false) if survey.has_guards || self.paths.doubt > 0 => Merging::Off,
             _ => Merging::Tentative,
         };
         if self.hope == Merging::Off || !survey.is_merged {

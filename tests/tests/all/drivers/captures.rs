@@ -24,7 +24,7 @@ macro_rules! in_both_forms {
 fn settle(gradient: Gradient, point: impl Fn(usize) -> Vec<f64>) -> Result<Usage> {
     (0..11).try_for_each(|call| gradient(&point(call)).map(drop))?;
     let usage = gradient(&point(11))?.1;
-    assert_eq!((usage.recordings, usage.replays), (1, 11));
+    assert_eq!((usage.recordings, usage.replays), (2, 10));
     Ok(usage)
 }
 
@@ -37,7 +37,7 @@ tests::cases! {
         let t = Cell::new(1.0);
         in_both_forms!(world, |x| total(world, x, |x| (x - t.get()).powi(2)), |gradient| {
             t.set(1.0);
-            assert_eq!(settle(gradient, point)?.audits, 1);
+            assert_eq!(settle(gradient, point)?.audits, 0);
             t.set(1.0 + world.rank() as f64);
             for call in 12..20 {
                 assert_slopes(&gradient(&point(call))?.0, &point(call), |x| 2.0 * (x - t.get()));
@@ -85,7 +85,7 @@ tests::cases! {
         })?;
         // A zero that hides nothing costs nothing.
         in_both_forms!(world, |x| total(world, x, |x| (0.5 * x - 1.0).powi(2)), |gradient| {
-            settle(gradient, zeroed).map(|usage| assert_eq!(usage.audits, 1))
+            settle(gradient, zeroed).map(|usage| assert_eq!(usage.audits, 0))
         })
     }
 
@@ -112,7 +112,7 @@ tests::cases! {
             for call in 1..=20 {
                 assert_slopes(&compiled.gradient(&point(call))?.1, &point(call), |x| 2.0 * (x - call as f64));
             }
-            assert!(compiled.usage().replays == 0 && (always || compiled.usage().compilations == 1), "{always} {has_solver} {}", compiled.explain());
+            assert!(compiled.usage().replays == 0 && (always || compiled.usage().compilations == 1));
             assert!(compiled.explain().to_string().contains("what it captures has changed"));
         }
         Ok(())
@@ -138,7 +138,7 @@ tests::cases! {
             let gradient = compiled.gradient_with(&point(call), &[1e8])?.1;
             assert!(gradient.iter().all(|slope| (slope - 1.0).abs() < 1e-6));
         }
-        assert_eq!((compiled.usage().replays, compiled.usage().audits), (11, 2));
+        assert_eq!((compiled.usage().replays, compiled.usage().audits), (10, 1));
         Ok(())
     }
 
@@ -215,7 +215,7 @@ tests::cases! {
             factor.set(if call < 4 { 2.0 } else { call as f64 });
             assert_slopes(&compiled.gradient(&point(call))?.1, &point(call), |x| 2.0 * factor.get() * x);
         }
-        assert_eq!((solves.get(), compiled.usage().replays), (8, 7));
+        assert_eq!((solves.get(), compiled.usage().replays), (8, 6));
         Ok(())
     }
 }

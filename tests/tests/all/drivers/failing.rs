@@ -66,7 +66,7 @@ tests::cases! {
                 assert_eq!(gradient[0], slope);
                 assert_slopes(&gradient[1..], &point(call), |x| 2.0 * x);
             }
-            assert!(compiled.usage().replays >= 5, "{}", compiled.explain());
+            assert!(compiled.usage().replays >= 4, "{}", compiled.explain());
             assert!(compiled.explain().to_string().contains("failed in it"));
         }
         Ok(())
@@ -85,7 +85,7 @@ tests::cases! {
                 let slope = compiled.gradient(&with_first(first, call))?.1[0];
                 assert!((slope - if is_good { 4.0 } else { 7.0 }).abs() < 1e-9, "{slope} in call {call}");
             }
-            assert!(compiled.usage().replays >= 5, "{}", compiled.explain());
+            assert!(compiled.usage().replays >= 4, "{}", compiled.explain());
         }
         Ok(())
     }
@@ -108,7 +108,7 @@ tests::cases! {
                     false => assert_refused(outcome, ErrorKind::Other, &["no root"]),
                 }
             }
-            assert_eq!(compiled.usage().replays, 7);
+            assert_eq!(compiled.usage().replays, 6 + u64::from(is_pure));
         }
         Ok(())
     }
