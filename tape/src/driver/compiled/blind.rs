@@ -13,24 +13,23 @@ use crate::{Result, Tape};
 const TERM: u64 = 0;
 const WEIGHTED: u64 = 1;
 
-/// The tape was recorded at `inputs`, of which the first `active` get a gradient.
-pub(super) fn has_weighted_zero(tape: &Tape, inputs: &[f64], active: usize) -> Result<bool> {
-    Ok(inputs[..active].contains(&0.0) && !tape.walk_ancestry(TERM, &mut Terms { tape, inputs, active })?)
+/// The tape's first inputs are `x`.
+pub(super) fn has_weighted_zero(tape: &Tape, x: &[f64]) -> Result<bool> {
+    Ok(!tape.walk_ancestry(TERM, &mut Terms { tape, x })?)
 }
 
 struct Terms<'a> {
     tape: &'a Tape,
-    inputs: &'a [f64],
-    active: usize,
+    x: &'a [f64],
 }
 
 impl Heir for Terms<'_> {
     fn leave(&mut self, operand: Operand, number: u64, pending: &mut Pending) -> ControlFlow<()> {
         let Operand::Active(id) = operand else { return ControlFlow::Continue(()) };
-        match self.inputs.get(id as usize - 1) {
-            Some(0.0) if number == WEIGHTED && id as usize <= self.active => return ControlFlow::Break(()),
-            Some(_) => {}
-            None => *pending.entry(id).or_default() |= number,
+        if number == WEIGHTED && self.x.get(id as usize - 1) == Some(&0.0) {
+            return ControlFlow::Break(());
+        } else if id > self.tape.input_count() as u64 {
+            *pending.entry(id).or_default() |= number;
         }
         ControlFlow::Continue(())
     }

@@ -132,7 +132,7 @@ where
 
         reuse.is_wary = trust.is_checked();
         let (has_programs, may_replay) = (reuse.has_programs(), reuse.has_programs() || reuse.is_hopeful());
-        let signs = (trust.is_checked() && may_replay).then(|| suspicion.inspect(&[x, data]));
+        let signs = trust.is_checked().then(|| suspicion.inspect(&[x, data]));
         let on_f64 = on_f64.as_mut().map(|on_f64| on_f64 as OnF64<'_, T::Error>);
         let mut witness = Witness::new((function, on_f64), (inputs, active), trust);
         // Until the function is known to communicate only within itself, another member may be waiting in a call
@@ -155,7 +155,9 @@ where
                 return Ok((objective.value, reverse(objective.seed)?));
             };
             agree(team, &Agenda { tape: Some(tape), ..agenda })?;
-            let is_blind = signs.is_some() && blind::has_weighted_zero(tape, inputs, active)?;
+            // A function that never settles is spared the search, and the doubt costs it an audit if it does.
+            let is_blind =
+                signs.is_some() && x.contains(&0.0) && (!may_replay || blind::has_weighted_zero(tape, x)?);
             let Conduct { has_solver, has_communicating_solver, .. } = tape.conduct;
             team.max(findings.insert([is_blind, has_solver, has_communicating_solver].map(f64::from)))?;
             let objective = team.objective(outputs[0])?;
