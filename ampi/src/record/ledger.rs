@@ -99,7 +99,7 @@ fn write<'p>(
         ledger.job.mail.correspond_with(call.group.members.at(message.peer));
     }
     if !matches!(&action, Action::Collective { pattern, .. } if pattern.collective.reduces()) {
-        operands.allow_stale();
+        operands.only_copy();
     }
     let record = Record { site, communicator, element_bytes, element_vars, action };
     entries.payload.clear();

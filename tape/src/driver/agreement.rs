@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::Xxh3;
 
 use super::team::{Team, halves, ranges};
-use crate::record::conduct::STALE_CURE;
+use crate::record::conduct::{Conduct, STALE_CURE};
 use crate::{Error, Tape};
 
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ pub(super) fn agree<T: Team>(team: &T, agenda: &Agenda<'_>) -> Result<(), T::Err
             claims.same_function.into(),
             claims.shared as f64,
             lists.iter().map(|(_, list)| list.len() as f64).fold(f64::INFINITY, f64::min),
-            stale_rank(team, tape),
+            tape.map_or(0.0, freshness),
             high,
             low,
         ],
@@ -79,7 +79,7 @@ pub(super) fn agree<T: Team>(team: &T, agenda: &Agenda<'_>) -> Result<(), T::Err
     } else if present[0] < shared[0] {
         format!("{} inputs are shared, but there are only {}", shared[0], present[0])
     } else {
-        report_stale(tape, stale[1])?;
+        tape.filter(|_| stale[1] > 0.0).map_or(Ok(()), |tape| find_stale(team, tape, stale[1]))?;
         let unequal = differs(high) || differs(low);
         return lists.iter().filter(|_| unequal).try_for_each(|(what, list)| check_equal(team, what, list));
     };
@@ -88,22 +88,34 @@ pub(super) fn agree<T: Team>(team: &T, agenda: &Agenda<'_>) -> Result<(), T::Err
 
 /// Fails on all members if any has computed with a value of a finished recording.
 pub(crate) fn check_fresh<T: Team + ?Sized>(team: &T, tape: &Tape) -> Result<(), T::Error> {
-    let mut rank = [stale_rank(team, Some(tape))];
-    team.max(&mut rank)?;
-    Ok(report_stale(Some(tape), rank[0])?)
+    let [[_, worst]] = ranges(team, [freshness(tape)])?;
+    if worst > 0.0 { find_stale(team, tape, worst) } else { Ok(()) }
 }
 
-/// Negative unless the tape is stale.
-fn stale_rank<T: Team + ?Sized>(team: &T, tape: Option<&Tape>) -> f64 {
-    if tape.is_some_and(|tape| tape.conduct.stale.is_some()) { team.place().0 as f64 } else { -1.0 }
+const HAS_COPIES: f64 = 1.0;
+const HAS_COMPUTED: f64 = 2.0;
+
+/// What a tape has done with values of finished recordings; zero if nothing.
+fn freshness(tape: &Tape) -> f64 {
+    let Conduct { stale, stale_copies, .. } = &tape.conduct;
+    if stale.is_some() { HAS_COMPUTED } else { f64::from(!stale_copies.is_empty()) * HAS_COPIES }
 }
 
-fn report_stale(tape: Option<&Tape>, rank: f64) -> crate::Result<()> {
-    tape.map_or(Ok(()), |tape| tape.conduct.check_fresh())?;
+/// Whether a receiver has computed with a copy, only a sweep can tell.
+fn find_stale<T: Team + ?Sized>(team: &T, tape: &Tape, worst: f64) -> Result<(), T::Error> {
+    let own = match worst {
+        HAS_COMPUTED => tape.conduct.check_fresh(),
+        _ => tape.reverse_many(&vec![[1.0]; tape.values().len()]).map(drop),
+    };
+    if own.as_ref().is_err_and(|error| !matches!(error, Error::Stale(_))) {
+        return Ok(own?);
+    }
+    let [[_, rank]] = ranges(team, [if own.is_err() { team.place().0 as f64 } else { -1.0 }])?;
+    own?;
     if rank < 0.0 {
         return Ok(());
     }
-    Err(Error::Stale(format!("rank {rank} computes with a `Var` of a finished recording. {STALE_CURE}")))
+    Err(Error::Stale(format!("rank {rank} has used a `Var` of a finished recording. {STALE_CURE}")).into())
 }
 
 /// Allows for rounding, since MPI lets the ranks of an allreduce round differently.

@@ -59,8 +59,10 @@ pub struct Operands {
     recorder: Option<Rc<Recorder>>,
     runs: SmallVec<Run, 2>,
     any_active: bool,
-    /// The value of an operand that is of a finished recording.
-    stale: Option<f64>,
+    len: usize,
+    /// The position and value of each that is of a finished recording.
+    stale: Vec<(usize, f64)>,
+    are_copied: bool,
 }
 
 impl Default for Operands {
@@ -79,28 +81,41 @@ impl Operands {
 
     #[inline]
     pub(crate) fn of(recorder: Option<Rc<Recorder>>) -> Self {
-        Operands { recorder, runs: SmallVec::new(), any_active: false, stale: None }
+        Operands {
+            recorder,
+            runs: SmallVec::new(),
+            any_active: false,
+            len: 0,
+            stale: Vec::new(),
+            are_copied: false,
+        }
     }
 
     pub(crate) fn runs(&self) -> &[Run] {
         &self.runs
     }
 
-    /// Whether any operand depends on an input. None does while the recording is paused.
+    /// Whether any operand depends on an input, of this recording or a finished one. None does while the recording is
+    /// paused.
     pub fn any_active(&self) -> bool {
-        self.any_active
+        self.any_active || !self.stale.is_empty()
     }
 
-    /// Takes the operands so far to be only copied, or to have no derivative. They may then be values of finished
-    /// recordings, which otherwise make this one fail.
+    /// Says that the record only copies. A value of a finished recording then fails a sweep in which a derivative comes
+    /// back to it, and not the recording.
     #[inline]
-    pub fn allow_stale(&mut self) {
-        self.stale = None;
+    pub fn only_copy(&mut self) {
+        self.are_copied = true;
+    }
+
+    /// Says that the operands so far have no derivative.
+    pub(crate) fn forget_stale(&mut self) {
+        self.stale.clear();
     }
 
     #[inline]
     pub(crate) fn refuse_stale(&self, user: &str) {
-        self.stale.inspect(|&value| recorder::note_stale(value, &user));
+        self.stale.first().inspect(|&&(_, value)| recorder::note_stale(value, &user));
     }
 
     /// Adds one operand, and returns its value.
@@ -110,6 +125,9 @@ impl Operands {
             Some(id) => Operand::Active(id),
             // A paused record is never replayed, so its constants need not take space.
             None if self.recorder.as_ref().is_some_and(|recorder| !recorder.is_paused()) => {
+                if !var.is_constant() {
+                    self.stale.push((self.len, var.unguarded()));
+                }
                 Operand::Constant(var.unguarded())
             }
             None => Operand::Constant(0.0),
@@ -117,6 +135,7 @@ impl Operands {
         if !self.runs.last_mut().is_some_and(|run| extend(run, operand)) {
             self.runs.push(Run::single(operand));
         }
+        self.len += 1;
         var.unguarded()
     }
 
@@ -131,7 +150,8 @@ impl Operands {
             let (head, rest) = vars.split_at(len);
             match (self.local(head[0]), self.local(head[len - 1]), u32::try_from(len)) {
                 (Some(first), Some(_), Ok(len @ 3..)) => {
-                    self.runs.push(Run { first: Operand::Active(first), len, stride })
+                    self.runs.push(Run { first: Operand::Active(first), len, stride });
+                    self.len += head.len();
                 }
                 _ => head.iter().for_each(|&var| _ = self.read_one(var)),
             }
@@ -141,10 +161,7 @@ impl Operands {
 
     #[inline]
     fn local(&mut self, var: Var) -> Option<u64> {
-        let Some(id) = ids::local(var.id(), self.recorder.as_ref().map(|recorder| recorder.start)) else {
-            self.stale = self.stale.or((!var.is_constant()).then_some(var.unguarded()));
-            return None;
-        };
+        let id = ids::local(var.id(), self.recorder.as_ref().map(|recorder| recorder.start))?;
         let admitted = self.recorder.as_ref()?.admits_active();
         self.any_active |= admitted;
         admitted.then_some(id)
@@ -163,8 +180,13 @@ impl Operands {
                     && recorder::current().is_some_and(|now| Rc::ptr_eq(&now, recorder)),
                 "an external record is pushed on the recording that its operands and handle were made for"
             );
-            self.refuse_stale("a reduction, solver or hand-written function");
+            if !self.are_copied {
+                self.refuse_stale("a reduction, solver or hand-written function");
+            }
             let id = recorder.frame(FrameKind::External, external.index, &self.runs, results as u64, payload);
+            if self.are_copied && !self.stale.is_empty() {
+                recorder.tape.borrow_mut().conduct.stale_copies.insert(id - recorder.start, self.stale);
+            }
             if recorder.admits_active() {
                 first = id;
             }

@@ -4,6 +4,8 @@ use std::backtrace::{Backtrace, BacktraceStatus};
 use std::cell::Cell;
 use std::fmt::Display;
 
+use rustc_hash::FxHashMap;
+
 use crate::{Error, Result};
 
 /// A file does not keep this.
@@ -11,6 +13,10 @@ use crate::{Error, Result};
 pub(crate) struct Conduct {
     /// The first use of a value of a finished recording, in words.
     pub stale: Option<String>,
+    /// By an external record's id: the position and value of each such value that it only copied.
+    pub stale_copies: FxHashMap<u64, Vec<(usize, f64)>>,
+    /// One of those that the current sweep has brought a derivative to.
+    reached: Cell<Option<f64>>,
     /// Of its [`Traffic`].
     pub balance: u64,
     pub has_solver: bool,
@@ -32,6 +38,25 @@ impl Conduct {
                 "{user} takes a `Var` of a finished recording (its value is {value}). {STALE_CURE}. {place}"
             )
         });
+    }
+
+    /// Sees the adjoints of the operands of the external record with this id.
+    #[inline]
+    pub fn note_adjoints<const W: usize>(&self, id: u64, adjoints: &[[f64; W]]) {
+        if !self.stale_copies.is_empty() {
+            let mut copies = self.stale_copies.get(&id).into_iter().flatten();
+            let reached = copies.find(|&&(position, _)| adjoints[position] != [0.0; W]);
+            self.reached.update(|earlier| earlier.or(reached.map(|&(_, value)| value)));
+        }
+    }
+
+    /// Ends a reverse sweep.
+    pub fn check_copies(&self) -> Result<()> {
+        self.reached.take().map_or(Ok(()), |value| {
+            Err(Error::Stale(format!(
+                "a `Var` of a finished recording (its value is {value}) was sent, and computed with. {STALE_CURE}"
+            )))
+        })
     }
 
     pub fn check_fresh(&self) -> Result<()> {

@@ -9,6 +9,7 @@ use super::rule::Pull;
 use crate::external::{Flow, Pass, Port, within_pass};
 use crate::record::block::prefetch;
 use crate::record::code::Source;
+use crate::record::conduct::Conduct;
 use crate::record::store::Store;
 use crate::record::{Frame, FrameKind, Records};
 use crate::{Error, Result, Tape};
@@ -46,6 +47,7 @@ pub(super) fn sweep<const W: usize, const KEEP: bool>(
             }
         })
     })?;
+    tape.conduct.check_copies()?;
     Ok((gradient, store))
 }
 
@@ -128,7 +130,7 @@ fn pull_frame<const W: usize>(
         }
         FrameKind::External => {
             let counts = [frame.results as usize, frame.operand_count()];
-            let mut port = Adjoints { frame, slots };
+            let mut port = Adjoints { conduct: &tape.conduct, frame, slots };
             tape.externals[frame.tag as usize].pop(&mut Flow::new(frame.payload, W, counts, &mut port))?;
         }
         FrameKind::Enter | FrameKind::Leave | FrameKind::Gap => {}
@@ -137,6 +139,7 @@ fn pull_frame<const W: usize>(
 }
 
 struct Adjoints<'a, const W: usize> {
+    conduct: &'a Conduct,
     frame: &'a Frame<'a>,
     slots: Numbers<'a, W>,
 }
@@ -147,6 +150,7 @@ impl<const W: usize> Port for Adjoints<'_, W> {
     }
 
     fn write(&mut self, numbers: &[f64]) {
+        self.conduct.note_adjoints::<W>(self.frame.id, numbers.as_chunks().0);
         self.slots.scatter_add(self.frame, numbers.as_chunks().0);
     }
 }

@@ -95,5 +95,5 @@ fn with_the_attribute_it_is_compiled_at_the_second_call() {
 fn code_that_cannot_be_compiled_says_why() {
     let explanation = run([0.0; 9], |x, _| x * tape::pause(|| x * 2.0), |x, _| 2.0 * x);
     let reason = &explanation.reasons[0];
-    assert!(reason.recordings == 8 && reason.text.contains("paused"), "{explanation}");
+    assert!(reason.recordings == 7 && reason.text.contains("paused"), "{explanation}");
 }

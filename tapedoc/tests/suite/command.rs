@@ -13,7 +13,9 @@ fn grad_equals_the_live_gradient_bit_for_bit() {
     let folder = Folder::new();
     let run = |world: &Comm| {
         let driver = world.driver().shared(1);
-        let tape = driver.record(&programs::inputs(world.rank()), |x| programs::calls(world, x))?;
+        let mut x = programs::inputs(world.rank());
+        x[0] = 0.5;
+        let tape = driver.record(&x, |x| programs::calls(world, x))?;
         let (_, gradient) = driver.sweep(&tape)?;
         let path = folder.path(&format!("{}.bin", world.rank()));
         if world.rank() == 1 {

@@ -103,7 +103,7 @@ impl<R: Rule> Caller<R> {
             let mut values = vec![0.0; vars[list].len()];
             operands.read(vars[list], &mut values);
             if list == 0 && self.rule.takes_guess() {
-                operands.allow_stale();
+                operands.forget_stale();
             }
             values
         });

@@ -55,13 +55,19 @@ tests::cases! {
     fn every_use_with_a_derivative_is_refused(world: 2) {
         let (old, heron) = (left_over()?, world.fixed_point(Heron));
         let double = Function::new("double", |x| Ok(vec![2.0 * x[0]]), |_, _, seeds| Ok(vec![2.0 * seeds[0]]));
-        let uses: [&dyn Fn(Var) -> Result<Var>; 8] = [
+        let uses: [&dyn Fn(Var) -> Result<Var>; 10] = [
             &|x| Ok(old.sin() + x),
             &|x| Ok(2.0 * old * x),
             &|_| Ok(old),
             &|x| Ok(x.select(old, x)),
             &|x| Ok(Table::new(&[old, old]).at(x)),
             &|x| Ok(world.allreduce_one(old, Sum)? + x),
+            &|x| Ok(world.allgather_one(if world.rank() == 0 { old } else { x })?[0] * x),
+            &|x| {
+                let mut copy = [x, if world.rank() == 0 { x } else { old }];
+                world.sendrecv_replace(&mut copy, 1 - world.rank(), 0, 1 - world.rank(), 0)?;
+                Ok(copy[1] * x)
+            },
             &|x| Ok(double.call(&[old])?[0] + x),
             &|x| Ok(heron.solve(&[x], &[old])?[0]),
         ];
