@@ -9,7 +9,8 @@ use crate::modes::record;
 type Function<'a> = Box<dyn Fn(&[Var], &[Var]) -> tape::Result<Var> + 'a>;
 
 fn compiled<'a>(f: impl Fn(&[Var]) -> Var + 'a) -> Compiled<Solo, Function<'a>> {
-    Compiled::new(Solo, Options::default(), Box::new(move |x, _| Ok(f(x)))).assume_pure()
+    let f: Function<'a> = Box::new(move |x, _| Ok(f(x)));
+    Compiled::new(Solo, Options::default(), f).assume_pure()
 }
 
 /// The slope at each point in turn, and how many recordings that took.
