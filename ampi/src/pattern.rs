@@ -253,6 +253,12 @@ impl<'a> Pattern<'a> {
         std::mem::swap(&mut self.send, &mut self.receive);
     }
 
+    /// Whether a member may leave the blocking call before another has entered it. Under MPI, small ones do.
+    #[inline]
+    pub(crate) fn is_one_way(&self) -> bool {
+        self.collective.root().is_some() && !self.varying
+    }
+
     /// The lower-case MPI name of the blocking call.
     pub fn name(&self) -> &'static str {
         let (uniform, varying) = match self.collective {

@@ -1,7 +1,7 @@
 //! The collectives that MPI performs itself: those that move elements or sum them, and any
 //! reduction of plain numbers that MPI knows.
 
-use tape::external::Operands;
+use tape::external::{Operands, is_recording};
 
 use super::{Call, Operation};
 use crate::Result;
@@ -153,6 +153,10 @@ impl<'s, 'r, T: Element> Operation<'s, 'r> for Transfer<'s, 'r, '_, T> {
         let mut room = if direct { Buffer::default() } else { call.room_for_blocks::<T>(&pattern.receive) };
         let (route, op) =
             (call.collective_route::<T>(), Op::Collective(wire.as_ref().unwrap_or(pattern), self.reduction));
+        // A message that overtook it could leave an order of calls that no sweep gets through.
+        if T::VARS > 0 && pattern.is_one_way() && is_recording() && !call.group.job.is_on_threads() {
+            transport.run(route, Op::BARRIER, &[], &mut [])?;
+        }
         transport.run(route, op, send.unwrap_or(staged.bytes()), receive.unwrap_or(room.bytes_mut()))?;
         record(operands)?;
         if !direct {

@@ -78,8 +78,16 @@ pub(crate) struct Intent {
     pub sweep: u64,
     pub collectives: u64,
     pub digest: u64,
+    pub needs: Needs,
+}
+
+/// What a sweep must allow for, if it holds on any member.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Needs {
     /// Whether timing decided the order of anything recorded.
-    pub racy: bool,
+    pub is_racy: bool,
+    /// Whether its messages wait for room.
+    pub is_paced: bool,
 }
 
 impl Group {
@@ -174,8 +182,9 @@ impl Group {
     pub fn announce(&self, intent: Intent, site: &Site) -> Result<Ticket> {
         ensure!(!self.deserted.get(), Mismatch, "{DESERTED}");
         // The maxima of a number and of its complement give its greatest and least values.
-        let Intent { sweep, collectives, digest, racy } = intent;
-        let words = [sweep, !sweep, collectives, !collectives, digest, !digest, racy.into()];
+        let Intent { sweep, collectives, digest, needs } = intent;
+        let (racy, paced) = (needs.is_racy.into(), needs.is_paced.into());
+        let words = [sweep, !sweep, collectives, !collectives, digest, !digest, racy, paced];
         let pattern = Pattern::uniform(Collective::Allreduce, Blocks::One(1), Blocks::One(1));
         let unit = Unit { number: Number::I64, bytes: size_of_val(&words) };
         let buffer = || Buffer::copy_of(bytemuck::bytes_of(&words)).into();
@@ -183,10 +192,10 @@ impl Group {
         self.job.transport()?.start(Route { channel: self.private, unit, site }, op, buffer(), buffer())
     }
 
-    /// Checks that all members announced the same, and tells whether any of them was racy.
-    pub fn hear(&self, announcement: Ticket) -> Result<bool> {
+    /// Checks that all members announced the same, and gives the needs of them all.
+    pub fn hear(&self, announcement: Ticket) -> Result<Needs> {
         let heard = self.job.transport()?.finish(announcement)?.received;
-        let [sweep, not_sweep, most, not_fewest, digest, not_digest, racy]: [u64; 7] =
+        let [sweep, not_sweep, most, not_fewest, digest, not_digest, racy, paced]: [u64; 8] =
             bytemuck::pod_read_unaligned(heard.bytes());
         self.deserted.set(!not_sweep == 0);
         ensure!(!self.deserted.get(), Mismatch, "{DESERTED}");
@@ -205,7 +214,7 @@ impl Group {
             Mismatch,
             "the ranks' tapes hold different collectives on communicator {id}"
         );
-        Ok(racy != 0)
+        Ok(Needs { is_racy: racy != 0, is_paced: paced != 0 })
     }
 
     /// Gives the communicator up, which a member that still sweeps will hear.

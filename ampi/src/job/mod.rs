@@ -1,20 +1,21 @@
 //! One rank's state within a job: its transport, its communicators, its open requests, its mail.
 
+mod detached;
 pub(crate) mod group;
 pub(crate) mod mail;
 pub(crate) mod requests;
 mod revival;
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 
 use crate::error::ensure;
-use crate::pattern::{Members, Pattern};
+use crate::pattern::Members;
 use crate::site::Site;
 use crate::transport::memory::{Buffer, Memory, Pool};
-use crate::transport::{Address, Builtin, Channel, Op, Place, Route, Ticket, Transport, Unit, timed, watch};
+use crate::transport::{Address, Channel, Op, Place, Route, Ticket, Transport, Unit, timed, watch};
 use crate::{Error, Result};
+use detached::Detached;
 use group::{Group, Lane};
 use mail::Mail;
 use requests::OpenRequests;
@@ -75,14 +76,27 @@ impl Rank {
         Group::over(&rank, world, 0, all, index, None)
     }
 
+    /// The transport, for calls that may wait without reading the mail of sweeps.
     #[inline]
     pub fn transport(&self) -> Result<&dyn Transport> {
+        self.mail.look_away(self)?;
+        self.mail_transport()
+    }
+
+    /// The transport, for the mail itself and for calls that do not wait.
+    #[inline]
+    pub fn mail_transport(&self) -> Result<&dyn Transport> {
         ensure!(
             !self.ended.get(),
             Ended,
             "the job has ended: communicators and tapes that use them work only inside `run`"
         );
         Ok(&*self.transport)
+    }
+
+    #[inline]
+    pub fn is_on_threads(&self) -> bool {
+        self.transport.creates_locally()
     }
 
     /// A number, from 1, that this rank has not had before.
@@ -127,8 +141,7 @@ impl Rank {
         let transport = self.transport()?;
         self.mail.say_goodbye(self, &LEAVING)?;
         let route = Route { channel: self.mail.channel, unit: Unit::doubles(1), site: &LEAVING };
-        let barrier = Op::Collective(&Pattern::BARRIER, Builtin::Sum);
-        let everyone = transport.start(route, barrier, Memory::default(), Memory::default())?;
+        let everyone = transport.start(route, Op::BARRIER, Memory::default(), Memory::default())?;
         self.mail.discard_until(self, everyone, &LEAVING)?;
         self.buffered.finish(self)?;
         self.free_retired(true)?;
@@ -141,59 +154,5 @@ impl Rank {
     pub fn abort(&self, error: Error) {
         self.ended.set(true);
         self.transport.abort(error.on(self.index));
-    }
-}
-
-/// Operations that are under way and whose results nobody needs.
-#[derive(Default)]
-pub(crate) struct Detached {
-    tickets: RefCell<VecDeque<Ticket>>,
-    /// How many have left the front of the queue.
-    retired: Cell<usize>,
-}
-
-impl Detached {
-    #[inline]
-    pub fn start(&self, rank: &Rank, route: Route, op: Op, send: Memory, receive: Memory) -> Result<()> {
-        let ticket = rank.transport()?.start(route, op, send, receive)?;
-        self.adopt(rank, ticket)
-    }
-
-    /// Takes an operation over, and recycles the buffers of the oldest ones if they have finished.
-    #[inline]
-    pub fn adopt(&self, rank: &Rank, ticket: Ticket) -> Result<()> {
-        let transport = rank.transport()?;
-        let mut tickets = self.tickets.borrow_mut();
-        tickets.push_back(ticket);
-        while tickets.len() > 1 && transport.test(tickets[0])? {
-            self.retired.set(self.retired.get() + 1);
-            Self::complete(rank, tickets.pop_front())?;
-        }
-        Ok(())
-    }
-
-    /// Separates the operations so far from later ones.
-    pub fn mark(&self) -> usize {
-        self.retired.get() + self.tickets.borrow().len()
-    }
-
-    /// Waits for the operations that came after `mark`.
-    pub fn finish_since(&self, rank: &Rank, mark: usize) -> Result<()> {
-        let mut tickets = self.tickets.borrow_mut();
-        let earlier = mark.saturating_sub(self.retired.get());
-        (earlier..tickets.len()).try_for_each(|_| Self::complete(rank, tickets.pop_back()))
-    }
-
-    pub fn finish(&self, rank: &Rank) -> Result<()> {
-        self.finish_since(rank, 0)
-    }
-
-    fn complete(rank: &Rank, ticket: Option<Ticket>) -> Result<()> {
-        if let Some(ticket) = ticket {
-            let finished = rank.transport()?.finish(ticket)?;
-            rank.pool.reclaim(finished.sent);
-            rank.pool.reclaim(finished.received);
-        }
-        Ok(())
     }
 }

@@ -8,7 +8,9 @@ use postcard::ser_flavors::Flavor;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tape::external::{External, Flow, Handle, Operands, Origin, Pass, Results};
 
-use super::sweep::{self, Line};
+use super::agree;
+use super::line::{Line, Step};
+use super::survey::Survey;
 use super::{Action, Blocks, CallSite, Collective, Communicator, NAME, Pattern, Phase, Record, Table, Tally};
 use crate::call::Call;
 use crate::data::Element;
@@ -32,6 +34,9 @@ struct Entries {
     /// Where the current sweep's messages begin among the rank's. It waits only for those: an enclosing
     /// sweep's may not be received until this one has ended.
     first_message: usize,
+    /// Whether the current sweep's messages wait for room.
+    is_paced: bool,
+    survey: Option<Survey>,
     lines: Vec<Line>,
     line_of_communicator: FxHashMap<u64, u32>,
     /// Tells each line's communicator that a tape holds it.
@@ -70,8 +75,10 @@ impl Entries {
 /// The current recording's ledger, if there is a recording.
 fn ledger(call: &Call) -> Result<Option<(Handle, Rc<Ledger>)>> {
     let job = &call.group.job;
-    let create =
-        || Ledger { job: job.clone(), serial: job.serial(), loaded: None, entries: RefCell::default() };
+    let create = || {
+        let entries = RefCell::new(Entries { survey: Some(Survey::default()), ..Entries::default() });
+        Ledger { job: job.clone(), serial: job.serial(), loaded: None, entries }
+    };
     let found = Handle::shared(create);
     let same_job = found.as_ref().is_none_or(|(_, ledger)| Rc::ptr_eq(&ledger.job, job));
     ensure!(same_job, Argument, "one recording cannot hold the calls of two jobs");
@@ -95,12 +102,10 @@ fn write<'p>(
     let entries = &mut *ledger.entries.borrow_mut();
     let (site, communicator) = (entries.site(&call.site), entries.line(call.group));
     let action = action(&mut entries.lines[communicator as usize].tally);
-    if let Action::Send(message) | Action::Receive(message) = &action {
-        ledger.job.mail.correspond_with(call.group.members.at(message.peer));
-    }
     if !matches!(&action, Action::Collective { pattern, .. } if pattern.collective.reduces()) {
         operands.only_copy();
     }
+    entries.survey.get_or_insert_default().add(call.group, communicator as usize, &action, element_vars);
     let record = Record { site, communicator, element_bytes, element_vars, action };
     entries.payload.clear();
     postcard::serialize_with_flavor(&record, Appender(&mut entries.payload))
@@ -176,7 +181,7 @@ pub(crate) fn push_collective<T: Element>(
 /// # Errors
 /// If the table is damaged or is another rank's, or if the job has one already or is not on threads.
 pub fn attach(world: &Comm, table: &[u8]) -> Result<Rc<dyn External>> {
-    let (table, job) = (Table::decode(table)?, &world.group.job);
+    let ((table, survey), job) = (Survey::decode_after_table(table)?, &world.group.job);
     let Table { rank, size, .. } = table;
     let (own, ranks) = (job.index, job.size);
     ensure!(
@@ -190,7 +195,8 @@ pub fn attach(world: &Comm, table: &[u8]) -> Result<Rc<dyn External>> {
     };
     let lines = table.communicators.iter().map(restore).collect::<Result<_>>()?;
     job.racy.set(job.racy.get() || table.racy);
-    let entries = RefCell::new(Entries { lines, ..Entries::default() });
+    survey.iter().flat_map(|it| it.traffic.keys()).for_each(|&peer| job.mail.correspond_with(peer));
+    let entries = RefCell::new(Entries { lines, survey, ..Entries::default() });
     Ok(Rc::new(Ledger { job: job.clone(), serial: job.serial(), loaded: Some(table), entries }))
 }
 
@@ -210,7 +216,9 @@ impl Ledger {
         let entries = &mut *self.entries.borrow_mut();
         let site = site_in(pass, entries.sites.get(record.site as usize));
         let outcome = match entries.lines.get_mut(record.communicator as usize) {
-            Some(line) => line.carry(&mut record, flow, pass, &site),
+            Some(line) => {
+                line.carry(&mut record, flow, Step { pass, is_paced: entries.is_paced, site: &site })
+            }
             None => {
                 Err(Error::new(ErrorKind::Tape, "a record names a communicator that is not in the table"))
             }
@@ -288,12 +296,16 @@ impl External for Ledger {
         let site = site_in(pass, None);
         let entries = &mut *self.entries.borrow_mut();
         entries.first_message = self.job.mail.under_way.mark();
-        let begun = sweep::begin(&self.job, &mut entries.lines, pass, width, &site);
-        Ok(begun.map_err(|error| error.at(&site).on(self.job.index))?)
+        let sweep = agree::Sweep { job: &self.job, tape: self.serial, pass, width, site: &site };
+        let begun = sweep.begin(&mut entries.lines, entries.survey.as_ref());
+        entries.is_paced = begun.map_err(|error| error.at(&site).on(self.job.index))?;
+        Ok(())
     }
 
     fn end(&self, pass: Pass) -> tape::Result<()> {
-        let finished = self.job.mail.under_way.finish_since(&self.job, self.entries.borrow().first_message);
+        let (job, first) = (&self.job, self.entries.borrow().first_message);
+        let finished =
+            job.mail.close(job, self.serial).and_then(|()| job.mail.under_way.finish_since(job, first));
         Ok(finished.map_err(|error| error.at(&site_in(pass, None)).on(self.job.index))?)
     }
 
@@ -311,6 +323,16 @@ impl External for Ledger {
             communicators: entries.lines.iter().map(communicator).collect(),
             sites: entries.sites.iter().map(CallSite::from).collect(),
         });
-        postcard::to_stdvec(&table).expect("a table is plain data")
+        let bytes = match &entries.survey {
+            Some(survey) => postcard::to_stdvec(&(table, survey)),
+            None => postcard::to_stdvec(&table),
+        };
+        bytes.expect("a table is plain data")
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.job.mail.forget(self.serial);
     }
 }

@@ -7,8 +7,11 @@
 //! [`sequence`](Message::sequence); a collective by its communicator's [`id`](Communicator::id) and its
 //! `index`. Ranks in records are those of the communicator.
 
+mod agree;
+mod by_mail;
 mod ledger;
-mod sweep;
+mod line;
+mod survey;
 
 use serde::{Deserialize, Serialize};
 

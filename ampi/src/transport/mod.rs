@@ -136,6 +136,10 @@ pub(crate) enum Op<'a> {
     Collective(&'a Pattern<'a>, Builtin),
 }
 
+impl Op<'static> {
+    pub const BARRIER: Self = Op::Collective(&Pattern::BARRIER, Builtin::Sum);
+}
+
 /// Where, on what and for which of the user's calls an operation runs.
 #[derive(Clone, Copy)]
 pub(crate) struct Route<'a> {

@@ -40,6 +40,7 @@ mod flow;
 mod push;
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use flow::Flow;
@@ -162,6 +163,22 @@ pub trait External: Any {
 
 pub(crate) fn no_rule(external: &str, missing: &'static str) -> Error {
     Error::NoRule { external: external.to_owned(), missing }
+}
+
+type Work = Box<dyn Fn() -> Result<()>>;
+
+thread_local! {
+    static AFTER_RULES: RefCell<Option<Work>> = const { RefCell::new(None) };
+}
+
+/// Sets what this thread does whenever a sweep comes back from a solver or a hand-written rule. An external cannot
+/// otherwise tell when the calls that those make of it are over.
+pub fn after_rules(work: impl Fn() -> Result<()> + 'static) {
+    AFTER_RULES.set(Some(Box::new(work)));
+}
+
+pub(crate) fn leave_rule() -> Result<()> {
+    AFTER_RULES.with_borrow(|work| work.as_ref().map_or(Ok(()), |work| work()))
 }
 
 /// Runs `sweep` between the externals' `begin` and `end`.

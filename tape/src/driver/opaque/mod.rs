@@ -10,7 +10,7 @@ use castaway::cast;
 pub(crate) use journal::Journal;
 
 use super::team::AnyTeam;
-use crate::external::{External, Flow, Handle, Operands, Origin, Pass, is_recording};
+use crate::external::{External, Flow, Handle, Operands, Origin, Pass, is_recording, leave_rule};
 use crate::record::conduct::Traffic;
 use crate::record::recorder;
 use crate::{Error, Real, Result, Var};
@@ -214,7 +214,7 @@ impl Opaque {
             outgoing.iter_mut().skip(k).step_by(width).zip(list).for_each(|(place, number)| *place = number);
         }
         flow.write(&outgoing);
-        Ok(())
+        leave_rule()
     }
 }
 
@@ -261,6 +261,6 @@ impl External for Opaque {
             flow.write(Point::from_numbers(&numbers).results);
             flow.set_payload(bytemuck::cast_slice(&numbers).to_vec());
         }
-        Ok(())
+        leave_rule()
     }
 }

@@ -1,6 +1,7 @@
 //! Each call, each known trap and each failure, on threads and under `mpirun`.
 
 mod bounds;
+mod buffering;
 mod checks;
 mod collectives;
 mod communicators;
@@ -10,8 +11,10 @@ mod failures;
 mod forms;
 #[cfg(feature = "mpi")]
 mod interop;
+mod lagging;
 mod launchers;
 mod messages;
+mod overtaking;
 mod owned;
 mod profiling;
 mod reductions;

@@ -19,7 +19,7 @@ fn simulate(world: &Comm, x: &[Var]) -> Result<Var> {
 }
 
 /// A folder that all ranks know of. It lasts as long as the guard does on rank 0.
-fn shared_folder(world: &Comm) -> Result<(tempfile::TempDir, PathBuf)> {
+pub fn shared_folder(world: &Comm) -> Result<(tempfile::TempDir, PathBuf)> {
     let own = tempfile::tempdir()?;
     let mut name = own.path().to_str().unwrap().as_bytes().to_vec();
     world.bcast(&mut name, 0)?;
