@@ -29,7 +29,7 @@ fn an_upwind_flux_at_rest_has_the_slope_of_the_plain_one() {
     }
     let flux =
         |u: &[Var], _: &[Var]| Ok(u.iter().map(|u| 3.0 * u.at_least(0.0) + 5.0 * u.at_most(0.0)).sum());
-    let mut flux = Compiled::new(Solo, Options::default(), flux).always();
+    let mut flux = Compiled::new(Solo, Options::default(), flux).always().assume_pure();
     flux.gradient(&[1.0; 300]).unwrap();
     assert_eq!(flux.gradient(&[1.0, 0.0, -1.0].repeat(100)).unwrap().1, [3.0, 4.0, 5.0].repeat(100));
     assert_eq!((flux.usage().recordings, flux.usage().replays), (1, 1));
@@ -84,7 +84,8 @@ fn in_running_extrema_that_are_compiled() {
     ];
     for (f, slopes) in folds {
         let (mut x, mut expected) = (vec![1.0; 3000], vec![0.0; 3000]);
-        let mut compiled = Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(f(x)));
+        let mut compiled =
+            Compiled::new(Solo, Options::default(), |x: &[Var], _: &[Var]| Ok(f(x))).assume_pure();
         (0..3).for_each(|_| drop(compiled.gradient(&x).unwrap()));
         let before = compiled.usage();
         (x[0], x[700], x[2100], x[2999]) = (4.0, -4.0, 4.0, f64::NAN);

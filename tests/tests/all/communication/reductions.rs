@@ -83,7 +83,7 @@ fn ties_are_shared(world: &Comm, sign: f64, how: impl Reduction<Var> + Copy) -> 
         let objective = |x: &[Var]| {
             Ok(sign * (rank + 1) as f64 * form.run(world, wait, [sign * x[0], Var::zero()], how)?)
         };
-        let mut compiled = world.driver().summed().compile(objective).always();
+        let mut compiled = world.driver().summed().compile(objective).always().assume_pure();
         for values in CONTESTS {
             let of = |to: usize, from| share(&values[..form.sources(to, size)], from) * (to + 1) as f64;
             let (x, what) = ([values[rank]], format!("{form:?} of {values:?}"));
