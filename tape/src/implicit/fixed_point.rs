@@ -9,7 +9,7 @@ use super::solution::{Code, MARGIN, Solution};
 use crate::driver::Team;
 use crate::driver::opaque::{Caller, Point, Rule};
 use crate::driver::record_many;
-use crate::driver::reuse::{Call, Repeater};
+use crate::driver::reuse::{Call, Repeater, Reverse};
 use crate::driver::team::{self, AnyTeam};
 use crate::{Error, Options, Real, Result, Var};
 
@@ -176,10 +176,15 @@ impl Rule for Solver {
         let next = self.check_unchanged(solution, parameters)?;
         let repeater = &mut *self.repeater.borrow_mut();
         repeater.begin(&self.team, [&[], parameters], solution.x)?;
-        // Many sweeps follow, so compiling comes before them.
+        let seeds: Vec<_> = seeds.into_iter().map(Solution::trim).collect();
+        // Many sweeps follow, so compiling comes before them, and so does a comparison with the tape.
         repeater.reuse.is_eager = true;
         if repeater.reuse.is_about_to_compile() {
             repeater.evaluate(&self.team, point, &next, &record, |_, _| Ok(()))?;
+        } else if repeater.is_suspect() {
+            let once =
+                |_: Option<&[f64]>, reverse: Reverse<'_>| reverse(&seeds[0], &mut vec![0.0; inputs.len()]);
+            repeater.evaluate(&self.team, point, &next, &record, once)?;
         }
         repeater.evaluate(&self.team, point, &next, &record, |_, reverse| {
             let adjoint = |seeds: Vec<f64>| {
@@ -198,7 +203,7 @@ impl Rule for Solver {
                 gradient[..size].fill(0.0);
                 Ok(gradient)
             };
-            seeds.into_iter().map(Solution::trim).map(adjoint).collect()
+            seeds.into_iter().map(adjoint).collect()
         })
     }
 

@@ -29,6 +29,11 @@ impl Repeater {
         Ok(())
     }
 
+    /// Whether the next replay is compared with a recording, whose tape then does the sweep.
+    pub fn is_suspect(&self) -> bool {
+        self.is_suspect
+    }
+
     /// Gives `sweep` the means to reverse the function, and its outputs if they are those of a recording. Those of
     /// a replay are as `expected`.
     pub fn evaluate<R>(
