@@ -1,141 +1,187 @@
-//! Compares everything that one rank can compute from a program with what the oracle gives.
+//! Compares everything that the ranks can compute from a program with what the oracle gives.
 
 use std::array::from_fn;
+use std::cell::Cell;
+use std::path::Path;
 
-use ampi::{Comm, Options, Result, Sum, Tape, Var};
+use ampi::tape::file::{self, DEFAULT_LOAD_LIMIT};
+use ampi::{Comm, Driver, Options, Result, Sum, Tape, Var, record};
 
-use super::arithmetic::{Number, weight};
-use super::dual::Dual;
-use super::program::{Formula, INPUTS, Program, Reduction, Step};
-use super::{execute, oracle};
-
-/// Keeps the weights here apart from those of the program's buffers.
-const SALT: usize = 1 << 20;
-
-fn input(program: &Program, point: usize, rank: usize) -> [f64; INPUTS] {
-    from_fn(|index| {
-        weight(SALT + point, if index == 0 && program.settings.shared { 0 } else { INPUTS * rank + index })
-    })
-}
-
-fn direction(which: usize, rank: usize) -> [f64; INPUTS] {
-    from_fn(|index| weight(2 * SALT + which, INPUTS * rank + index))
-}
-
-fn seed(which: usize, rank: usize) -> f64 {
-    // A rank that seeds nothing must still take part.
-    if which == 1 && rank.is_multiple_of(2) { 0.0 } else { weight(3 * SALT + which, rank) }
-}
+use super::arithmetic::weight;
+use super::execute::{self, REFUSAL, nap_if};
+use super::expected::Expected;
+use super::program::{Formula, INPUTS, Modes, Program, Reduction, Step, Trust};
 
 #[track_caller]
-fn assert_close(what: &str, actual: &[f64], expected: &[f64]) {
-    let scale = expected.iter().fold(1.0, |scale: f64, number| scale.max(number.abs()));
-    let close = actual.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 1e-10 * scale);
-    assert!(close && actual.len() == expected.len(), "{what}: got {actual:?}, expected {expected:?}");
+fn assert_close(what: &str, actual: f64, expected: f64, scale: f64) {
+    let is_close = (actual - expected).abs() <= 1e-10 * scale.max(expected.abs()).max(1.0);
+    assert!(is_close, "{what}: got {actual:?}, expected {expected:?}");
 }
 
-/// What the ranks return at one point, with derivatives by this rank's inputs.
-struct Expected<'p> {
-    program: &'p Program,
-    outputs: Vec<Dual>,
-    total: Dual,
+/// One rank's checks of one program.
+struct Checks<'a> {
+    world: &'a Comm,
+    program: &'a Program,
+    /// For each gradient: its name, the sum of this rank's terms of its slope and of their sizes, and the slope.
+    slopes: Vec<(String, [f64; 2], f64)>,
 }
 
-impl<'p> Expected<'p> {
-    fn new(program: &'p Program, point: usize, own: usize) -> Self {
-        let inputs = |rank: usize| {
-            from_fn(|index| Dual {
-                partials: from_fn(|by| f64::from(by == index && rank == own || by == INPUTS && index == 0)),
-                slope: direction(0, rank)[index],
-                ..Dual::of(input(program, point, rank)[index])
-            })
-        };
-        let mut outputs = oracle::outputs(program, &(0..program.ranks).map(inputs).collect::<Vec<_>>());
-        let total = outputs.iter().fold(Dual::of(0.0), |sum, &output| sum + output);
-        if program.settings.allreduced {
-            outputs.fill(total);
-        }
-        Self { program, outputs, total }
+/// Collective. Panics on a rank whose results are wrong. If there is a `file`, the last call's tape is saved there.
+pub fn agrees_with_the_oracle(calls: &[Expected], world: &Comm, file: Option<&Path>) -> Result<()> {
+    let last = calls.last().expect("there are calls");
+    let mut checks = Checks { world, program: last.program, slopes: Vec::new() };
+    let modes = last.program.settings.modes;
+    let record = || checks.driver().record(&last.input(world.rank()), |x| checks.objective(x, last));
+    if modes != Modes::Compiled
+        && let Some(tape) = unless_refused(record(), last)?
+    {
+        checks.gradient("scalar tape", last, checks.late().driver().sweep(&tape))?;
+        checks.sweeps(&tape, last)?;
+        file.map(|file| world.save(&tape, file)).transpose()?;
+    }
+    if modes != Modes::Sweeps {
+        checks.compiled(calls)?;
+    }
+    checks.conclude()
+}
+
+/// Sweeps the tape in `file`; if `bare`, as one from before collectives synchronised, with nothing after its table.
+pub fn agrees_when_loaded(expected: &Expected, world: &Comm, file: &Path, bare: bool) -> Result<()> {
+    let part = file::open(file)?.whole()?.swap_remove(world.rank());
+    let tape = part.load(DEFAULT_LOAD_LIMIT, |saved| {
+        let is_whole = |&length: &usize| record::Table::decode(&saved.table[..length]).is_ok();
+        let length = (0..saved.table.len()).find(is_whole).filter(|_| bare).unwrap_or(saved.table.len());
+        Ok(Some(record::attach(world, &saved.table[..length])?))
+    })?;
+    let mut checks = Checks { world, program: expected.program, slopes: Vec::new() };
+    checks.sweeps(&tape, expected)?;
+    checks.conclude()
+}
+
+/// Checks that `outcome` is the program's error if the oracle's is, and passes other errors on.
+fn unless_refused<V>(outcome: Result<V>, expected: &Expected) -> Result<Option<V>> {
+    match outcome {
+        Err(error) if expected.parts.is_none() && error.to_string().contains(REFUSAL) => Ok(None),
+        Ok(_) if expected.parts.is_none() => panic!("the program's error was lost"),
+        other => other.map(Some),
+    }
+}
+
+impl Checks<'_> {
+    fn driver(&self) -> Driver {
+        let settings = self.program.settings;
+        let options = settings.chunk_bytes.into_iter().fold(Options::default(), Options::chunk_bytes);
+        let driver = self.world.driver().options(options).shared(settings.shared.into());
+        if settings.allreduced { driver } else { driver.summed() }
     }
 
-    fn seeded(&self, which: usize) -> Dual {
+    fn objective(&self, x: &[Var], call: &Expected) -> Result<Var> {
+        let own = execute::output(self.program, self.world, x, call.capture(self.world.rank()))?;
+        if self.program.settings.allreduced { self.world.allreduce_one(own, Sum) } else { Ok(own) }
+    }
+
+    fn late(&self) -> &Self {
+        nap_if(self.program.settings.laggard == Some(self.world.rank()));
+        self
+    }
+
+    /// Notes that `gradient`, with the other ranks' parts, has this `slope` in the second direction.
+    fn slope(&mut self, what: &str, call: &Expected, gradient: &[f64], slope: f64) {
+        assert_eq!(gradient.len(), INPUTS, "{what}");
         let terms =
-            self.outputs.iter().enumerate().map(|(rank, &output)| output * Dual::of(seed(which, rank)));
-        terms.fold(Dual::of(0.0), |sum, term| sum + term)
+            gradient.iter().zip(call.direction(1, self.world.rank())).map(|(entry, step)| entry * step);
+        self.slopes.push((what.into(), [terms.clone().sum(), terms.map(f64::abs).sum()], slope));
     }
 
-    #[track_caller]
-    fn assert_gradient(&self, what: &str, (value, gradient): (f64, Vec<f64>)) {
-        let mut expected = self.total.partials;
-        if self.program.settings.shared {
-            expected[0] = expected[INPUTS];
+    fn conclude(self) -> Result<()> {
+        let own: Vec<_> = self.slopes.iter().map(|(_, terms, _)| *terms).collect();
+        let mut sums = own.clone();
+        self.world.allreduce(&own, &mut sums, Sum)?;
+        for ((what, _, expected), [slope, size]) in self.slopes.iter().zip(sums) {
+            assert_close(what, slope, *expected, size);
         }
-        assert_close(&format!("{what} value"), &[value], &[self.total.value]);
-        assert_close(&format!("{what} gradient"), &gradient, &expected[..INPUTS]);
-    }
-}
-
-/// Collective. Panics on a rank whose results are wrong.
-pub fn agrees_with_the_oracle(program: &Program, world: &Comm) -> Result<()> {
-    let (rank, settings) = (world.rank(), program.settings);
-    let objective = |x: &[Var]| {
-        let own = execute::output(program, world, x)?;
-        if settings.allreduced { world.allreduce_one(own, Sum) } else { Ok(own) }
-    };
-    let options = settings.chunk_bytes.into_iter().fold(Options::default(), Options::chunk_bytes);
-    let driver = world.driver().options(options).shared(settings.shared.into());
-    let driver = if settings.allreduced { driver } else { driver.summed() };
-
-    let (x, expected) = (input(program, 0, rank), Expected::new(program, 0, rank));
-    let tape = driver.record(&x, objective)?;
-    expected.assert_gradient("scalar tape", driver.sweep(&tape)?);
-    other_sweeps(&tape, &expected, world)?;
-
-    let mut compiled = driver.compile(objective).always();
-    compiled.gradient(&input(program, 1, rank))?;
-    expected.assert_gradient("compiled", compiled.gradient(&x)?);
-    if !branches(program) {
-        assert_eq!(compiled.usage().replays, 1, "the call at a new point is a replay");
-    }
-    let replays = compiled.usage().replays;
-    expected.assert_gradient("compiled again", compiled.gradient(&x)?);
-    assert_eq!(compiled.usage().replays, replays + 1, "a call at the same point is a replay");
-    Ok(())
-}
-
-fn other_sweeps(tape: &Tape, expected: &Expected, world: &Comm) -> Result<()> {
-    let rank = world.rank();
-    let own = expected.outputs[rank];
-    let (along, across) = (direction(0, rank), direction(1, rank));
-    assert_close("tangent", &tape.tangent(&along)?, &[own.slope]);
-
-    let directions: [_; INPUTS] = from_fn(|index| [along[index], f64::from(index == 0), across[index]]);
-    let tangents = tape.tangent_many(&directions)?[0];
-    assert_close("several tangents", &tangents[..2], &[own.slope, own.partials[INPUTS]]);
-
-    let gradients = tape.reverse_many::<3>(&[from_fn(|which| seed(which, rank))])?;
-    for which in 0..3 {
-        let gradient: Vec<_> = gradients.iter().map(|lanes| lanes[which]).collect();
-        assert_close("several gradients", &gradient, &expected.seeded(which).partials[..INPUTS]);
+        Ok(())
     }
 
-    let backward: f64 = gradients.iter().zip(across).map(|(lanes, component)| lanes[2] * component).sum();
-    let [forward, backward] = world.allreduce_one([tangents[2] * seed(2, rank), backward], Sum)?;
-    assert_close("dot-product identity", &[forward], &[backward]);
+    fn gradient(&mut self, what: &str, call: &Expected, outcome: Result<(f64, Vec<f64>)>) -> Result<()> {
+        let Some((value, mut gradient)) = unless_refused(outcome, call)? else { return Ok(()) };
+        assert_close(&format!("{what}, value"), value, call.total().value, 0.0);
+        if self.program.settings.shared {
+            gradient[0] /= self.program.ranks as f64;
+        }
+        self.slope(what, call, &gradient, call.total().slopes[1]);
+        Ok(())
+    }
 
-    let (gradient, product) = tape.hessian_vector(&[seed(0, rank)], &along)?;
-    assert_close("gradient beside the Hessian", &gradient, &expected.seeded(0).partials[..INPUTS]);
-    assert_close("Hessian-vector product", &product, &expected.seeded(0).curvature[..INPUTS]);
-    Ok(())
+    fn compiled(&mut self, calls: &[Expected]) -> Result<()> {
+        let (program, current) = (self.program, Cell::new(&calls[0]));
+        let runner = Checks { slopes: Vec::new(), ..*self };
+        let compiled = self.driver().compile(|x| runner.objective(x, current.get())).always();
+        let mut compiled =
+            if program.settings.trust == Trust::Pure { compiled.assume_pure() } else { compiled };
+        let mut make = |index: usize| {
+            current.set(&calls[index]);
+            let (before, x) = (compiled.usage().replays, calls[index].input(runner.late().world.rank()));
+            self.gradient(&format!("compiled call {index}"), &calls[index], compiled.gradient(&x))?;
+            Result::<_>::Ok(compiled.usage().replays > before)
+        };
+        let mut was_replayed = false;
+        for (index, call) in calls.iter().enumerate() {
+            was_replayed = make(index)?;
+            let is_bound_to_hold = index > 0 && call.era == 0 && !branches(program);
+            assert!(was_replayed || !is_bound_to_hold, "call {index}, at a new point, is no replay");
+        }
+        // What a failed solver led to is never compiled, nor is a function that keeps changing.
+        if !was_replayed && !program.may_fail() && program.settings.trust != Trust::Changing {
+            assert!(make(calls.len() - 1)?, "a call at the same point is no replay");
+        }
+        Ok(())
+    }
+
+    fn sweeps(&mut self, tape: &Tape, call: &Expected) -> Result<()> {
+        let rank = self.late().world.rank();
+        let along = call.direction(0, rank);
+        assert_close("tangent", tape.tangent(&along)?[0], call.output(rank).slopes[0], 0.0);
+        if self.program.settings.wide { self.many::<8>(tape, call) } else { self.many::<3>(tape, call) }?;
+        if !self.program.has_solver() {
+            let (gradient, product) = tape.hessian_vector(&[Expected::seed(0, rank)], &along)?;
+            self.slope("gradient beside the Hessian", call, &gradient, call.seeded(0).slopes[1]);
+            self.slope("Hessian-vector product", call, &product, call.seeded(0).curvature);
+        }
+        Ok(())
+    }
+
+    /// Sweeps both ways, in `W` directions at once.
+    fn many<const W: usize>(&mut self, tape: &Tape, call: &Expected) -> Result<()> {
+        let rank = self.late().world.rank();
+        let (along, across) = (call.direction(0, rank), call.direction(1, rank));
+        let mix =
+            |[first, second]: [f64; 2]| from_fn::<_, W, _>(|k| weight(0, k) * first + weight(1, k) * second);
+        let tangents =
+            tape.tangent_many(&from_fn::<_, INPUTS, _>(|index| mix([along[index], across[index]])))?[0];
+        let slopes = call.output(rank).slopes;
+        for (tangent, expected) in tangents.into_iter().zip(mix(slopes)) {
+            assert_close("several tangents", tangent, expected, slopes[0].abs());
+        }
+
+        self.late();
+        let gradients = tape.reverse_many::<W>(&[from_fn(|which| Expected::seed(which, rank))])?;
+        for which in 0..W {
+            let gradient: Vec<_> = gradients.iter().map(|lanes| lanes[which]).collect();
+            self.slope("several gradients", call, &gradient, call.seeded(which).slopes[1]);
+        }
+        Ok(())
+    }
 }
 
 /// Whether it compares active values, so that a new point may need a new recording.
 fn branches(program: &Program) -> bool {
-    program.rounds.iter().flat_map(|round| &round.steps).any(|step| match step {
-        Step::Compute { formula, .. } => *formula == Formula::Branch,
-        Step::Collective(collective) => {
-            matches!(collective.call.reduction(), Some(Reduction::MinLoc | Reduction::MaxLoc))
-        }
-        _ => false,
-    })
+    program.may_fail()
+        || program.steps().any(|step| match step {
+            Step::Compute { formula, .. } => *formula == Formula::Branch,
+            Step::Collective(collective) => {
+                matches!(collective.call.reduction(), Some(Reduction::MinLoc | Reduction::MaxLoc))
+            }
+            _ => false,
+        })
 }

@@ -1,20 +1,22 @@
 //! Runs all ranks of a program on one thread, with communication as plain copies. Uses nothing of `ampi`.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::arithmetic::{self, LABEL, Registers, blend, compose};
-use super::dual::Dual;
+use super::arithmetic::{
+    self, COUPLING, FRAGILE_ABOVE, LABEL, Number, RATE, Registers, blend, compose, penalty,
+};
+use super::dual::{Dual, Event};
 use super::program::*;
 
 type Item = arithmetic::Item<Dual>;
 
-/// Each rank's output, from each rank's inputs.
-pub fn outputs(program: &Program, inputs: &[[Dual; INPUTS]]) -> Vec<Dual> {
-    let mut ranks: Vec<_> = inputs.iter().map(|inputs| Registers::new(inputs)).collect();
+/// Each rank's output, from its registers at the start; `None` if the program returns an error.
+pub fn outputs(program: &Program, mut ranks: Vec<Registers<Dual>>) -> Option<Vec<Dual>> {
     for round in &program.rounds {
-        (0..round.passes).for_each(|_| pass(program, round, &mut ranks));
+        (0..round.passes).try_for_each(|_| pass(program, round, &mut ranks))?;
     }
-    ranks.iter().enumerate().map(|(rank, registers)| registers.output(rank)).collect()
+    Some(ranks.iter().enumerate().map(|(rank, registers)| registers.output(rank)).collect())
 }
 
 /// A buffer and its contents.
@@ -43,11 +45,12 @@ impl<'p> Memory<'p> {
     }
 }
 
-fn pass(program: &Program, round: &Round, ranks: &mut [Registers<Dual>]) {
+fn pass(program: &Program, round: &Round, ranks: &mut [Registers<Dual>]) -> Option<()> {
     let shape = round.shape;
     let member = |group: usize, rank: usize| program.groups[group].members[rank];
     let mut sent = vec![Vec::new(); round.steps.len()];
-    let mut deferred = Vec::new();
+    let (mut deferred, mut races) = (Vec::new(), BTreeMap::new());
+    let message = |registers: &Registers<Dual>, data| Memory::new(registers, data, shape).all();
     let deliver = |registers: &mut Registers<Dual>, mut memory: Memory, message: &[Item], salt: usize| {
         memory.write(0, message);
         registers.absorb(&memory.items, salt, shape);
@@ -56,21 +59,34 @@ fn pass(program: &Program, round: &Round, ranks: &mut [Registers<Dual>]) {
         let mut arrivals = Vec::new();
         match step {
             Step::Compute { rank, formula, registers } => ranks[*rank].compute(*formula, *registers),
-            Step::Send(send) => {
-                sent[index] = Memory::new(&ranks[member(send.group, send.from)], &send.data, shape).all();
-            }
+            Step::Send(send) => sent[index] = message(&ranks[member(send.group, send.from)], &send.data),
             Step::Receive(Receive { group, to, send, form, buffer, .. }) => {
                 let rank = member(*group, *to);
                 arrivals.push((*form, rank, Memory::new(&ranks[rank], buffer, shape), *send));
             }
-            Step::Race(Race { group, to, senders, buffer, .. }) => {
-                let rank = member(*group, *to);
-                let before = ranks[rank].fill(buffer, shape);
-                for (from, data) in senders {
-                    let message = Memory::new(&ranks[member(*group, *from)], data, shape).all();
-                    deliver(&mut ranks[rank], Memory { buffer, items: before.clone() }, &message, data.salt);
-                }
+            Step::Race(Race { group, to, senders, early, buffer, .. }) => {
+                let sent =
+                    senders[..*early].iter().map(|(from, data)| message(&ranks[member(*group, *from)], data));
+                races.insert(
+                    index,
+                    (ranks[member(*group, *to)].fill(buffer, shape), sent.collect::<Vec<_>>()),
+                );
             }
+            Step::Stream(stream) => sent[index] = message(&ranks[stream.from], &stream.data),
+            Step::Finish(start) => match &round.steps[*start] {
+                Step::Race(Race { group, to, senders, buffer, .. }) => {
+                    let (before, early) = &races[start];
+                    for (place, (from, data)) in senders.iter().enumerate() {
+                        let late = || message(&ranks[member(*group, *from)], data);
+                        let items = early.get(place).cloned().unwrap_or_else(late);
+                        let room = Memory { buffer, items: before.clone() };
+                        deliver(&mut ranks[member(*group, *to)], room, &items, data.salt);
+                    }
+                }
+                Step::Stream(Stream { to, data, .. }) => ranks[*to].absorb(&sent[*start], data.salt, shape),
+                other => unreachable!("{other:?} has no second half"),
+            },
+            Step::Solve(step) => solve(step, &program.groups[step.group].members, ranks)?,
             Step::Collective(collective) => {
                 let group = &program.groups[collective.group];
                 let results = group.members.iter().zip(perform(collective, group, ranks, shape));
@@ -90,6 +106,37 @@ fn pass(program: &Program, round: &Round, ranks: &mut [Registers<Dual>]) {
             deliver(&mut ranks[rank], memory, send.map_or(&[], |send| &sent[send]), salt);
         }
     }
+    Some(())
+}
+
+/// Takes the solutions in closed form, in which the scales cancel.
+fn solve(step: &Solve, members: &[usize], ranks: &mut [Registers<Dual>]) -> Option<()> {
+    let operands: Vec<_> = members.iter().map(|&rank| ranks[rank].operands(step)).collect();
+    let failure = step.fragile.filter(|&(member, _)| operands[member][0].value > FRAGILE_ABOVE);
+    let sum = |term: fn([Dual; 2]) -> Dual| operands.iter().fold(Dual::of(0.0), |sum, &own| sum + term(own));
+    let mut below = Dual::of(0.0);
+    for (member, (&rank, &[p, q])) in members.iter().zip(&operands).enumerate() {
+        let diagonal = Dual::of(2.0) + p;
+        let solution = match step.solver {
+            Solver::Function => p * q,
+            Solver::SharedFunction => sum(|[p, q]| p * q),
+            Solver::FixedPoint => {
+                q * diagonal + sum(|[_, q]| q) * (Dual::of(1.0) + Dual::of(-RATE) * p).reciprocal()
+            }
+            Solver::Linear => {
+                below = (q + Dual::of(COUPLING) * below) * diagonal.reciprocal();
+                below + below
+            }
+        };
+        let result =
+            match failure.filter(|&(fragile, _)| fragile == member || step.solver != Solver::Function) {
+                None => solution.after(Event::Solution),
+                Some((_, Recovery::Penalty)) => penalty([p, q]).after(Event::Penalty),
+                Some((_, Recovery::Refusal)) => return None,
+            };
+        ranks[rank].take_result(step, result);
+    }
+    Some(())
 }
 
 /// The reduction of one or more items.

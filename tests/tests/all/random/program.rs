@@ -1,9 +1,8 @@
-//! A distributed program, as data. Its `Debug` form is what a failing test prints.
+//! A distributed program, as data.
 //!
 //! Each rank has a few registers. A call fills its buffers from them, and every element of its receive
 //! buffer, written or not, is mixed back into them: at once if the call blocks, else when the round ends.
 
-use std::fmt;
 use std::ops::Range;
 
 pub const INPUTS: usize = 3;
@@ -28,6 +27,30 @@ pub struct Settings {
     pub shared: bool,
     pub synchronous: bool,
     pub schedule: u64,
+    /// Whether sweeps go in eight directions at once, not three.
+    pub wide: bool,
+    /// A rank that naps before each sweep, and in hand-written rules.
+    pub laggard: Option<usize>,
+    pub modes: Modes,
+    pub trust: Trust,
+    /// Whether the tape is also saved, and swept from the file.
+    pub saved: bool,
+}
+
+/// What is computed from the program.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Modes {
+    All,
+    Sweeps,
+    Compiled,
+}
+
+/// How the program is compiled, and whether what it captures changes between calls.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trust {
+    Pure,
+    Checked,
+    Changing,
 }
 
 /// Colours and keys are listed by rank in the job.
@@ -92,6 +115,10 @@ pub enum Step {
         receiver: usize,
     },
     Race(Race),
+    Stream(Stream),
+    /// The second half of the race or stream of that step.
+    Finish(usize),
+    Solve(Solve),
     Collective(Collective),
     Window(Window),
     Complete {
@@ -109,6 +136,9 @@ pub enum Formula {
     Maximum,
     Branch,
     Constant,
+    /// A `max` and a `min` of equal values.
+    Tie,
+    Captured,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -183,10 +213,58 @@ pub struct Race {
     pub group: usize,
     pub to: usize,
     pub senders: Vec<(usize, Buffer)>,
+    /// So many senders send, and so many messages are received, before the steps up to its finish.
+    pub early: usize,
     /// Without a tag of its own, it takes any tag on a communicator of its own.
     pub tag: Option<i32>,
-    pub form: Form,
+    pub taking: Taking,
     pub buffer: Buffer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Taking {
+    Blocking,
+    Probed,
+    Nonblocking(Completion),
+}
+
+/// A message for each element, between two ranks of the job, on a communicator that only streams use.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub from: usize,
+    pub to: usize,
+    /// Whether they are received only at its finish.
+    pub buffered: bool,
+    pub data: Buffer,
+}
+
+/// Each member of the group mixes a solver's result into a register. No request or stream is open if it may end the
+/// program, and no request in any case.
+#[derive(Clone, Copy, Debug)]
+pub struct Solve {
+    pub group: usize,
+    pub solver: Solver,
+    pub registers: [usize; 3],
+    /// One unknown is this large, and the other as small.
+    pub scale: f64,
+    /// The member whose operands can make it fail, and what the program does then.
+    pub fragile: Option<(usize, Recovery)>,
+}
+
+/// All but the first communicate, and fail on all members together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Solver {
+    Function,
+    SharedFunction,
+    FixedPoint,
+    Linear,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Recovery {
+    Penalty,
+    /// All ranks agree on the failure, and return an error.
+    Refusal,
 }
 
 #[derive(Clone, Debug)]
@@ -320,6 +398,27 @@ pub enum Fill {
     Constants,
     /// Any of those, and zeros that have a derivative.
     Mixed,
+    /// One value on all ranks, with derivatives that differ.
+    Level,
+}
+
+impl Program {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.rounds.iter().flat_map(|round| &round.steps)
+    }
+
+    pub fn has_solver(&self) -> bool {
+        self.steps().any(|step| matches!(step, Step::Solve(_)))
+    }
+
+    /// A file does not hold a solver's code.
+    pub fn is_saved(&self) -> bool {
+        self.settings.saved && self.settings.modes != Modes::Compiled && !self.has_solver()
+    }
+
+    pub fn may_fail(&self) -> bool {
+        self.steps().any(|step| matches!(step, Step::Solve(Solve { fragile: Some(_), .. })))
+    }
 }
 
 impl Buffer {
@@ -330,45 +429,5 @@ impl Buffer {
             Pick::Strided { start, step } => start + index * step,
             Pick::Indexed(places) => places[index],
         }
-    }
-}
-
-impl fmt::Debug for Buffer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", self.count, self.fill)?;
-        if self.pick == Pick::Whole { Ok(()) } else { write!(f, " of {} {:?}", self.stored, self.pick) }
-    }
-}
-
-impl fmt::Debug for Blocks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} as {:?}", self.buffer, self.counts)?;
-        self.displacements.iter().try_for_each(|at| write!(f, " at {at:?}"))
-    }
-}
-
-impl fmt::Debug for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} ranks, {:?}", self.ranks, self.settings)?;
-        for (index, Group { communicator, members, .. }) in self.groups.iter().enumerate() {
-            let origin = &self.communicators[*communicator];
-            writeln!(f, "group {index}: ranks {members:?} of communicator {communicator}, {origin:?}")?;
-        }
-        for Round { shape, passes, steps } in &self.rounds {
-            writeln!(f, "{passes} times, with {shape:?} elements:")?;
-            for (index, step) in steps.iter().enumerate() {
-                write!(f, "  {index}: ")?;
-                match step {
-                    Step::Send(send) => writeln!(f, "{send:?}")?,
-                    Step::Receive(receive) => writeln!(f, "{receive:?}")?,
-                    Step::Collective(Collective { group, call, varying, form, parts }) => {
-                        writeln!(f, "{form:?} {call:?} on group {group}, varying: {varying}")?;
-                        parts.iter().try_for_each(|part| writeln!(f, "       {part:?}"))?;
-                    }
-                    other => writeln!(f, "{other:?}")?,
-                }
-            }
-        }
-        Ok(())
     }
 }

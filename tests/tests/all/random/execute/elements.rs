@@ -28,6 +28,10 @@ impl Number for Var {
         self.max(other)
     }
 
+    fn smaller(self, other: Self) -> Self {
+        self.min(other)
+    }
+
     fn exceeds(self, other: Self) -> bool {
         self > other
     }

@@ -3,22 +3,28 @@
 mod collectives;
 mod elements;
 mod messages;
+mod races;
+mod solvers;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use ampi::prelude::*;
-use ampi::{Cartesian, Persistent, Request, Result, Status};
+use ampi::{Cartesian, Persistent, Request, Result};
 
 use super::arithmetic::Registers;
 use super::program::*;
 use collectives::issue;
-use elements::{Carried, Cell, view, view_mut};
+use elements::{Carried, Cell, view};
+pub use solvers::{REFUSAL, nap_if};
 
 /// This rank's output. Its communicators are made here, so they are dropped before any sweep.
-pub fn output(program: &Program, world: &Comm, inputs: &[Var]) -> Result<Var> {
+pub fn output(program: &Program, world: &Comm, inputs: &[Var], capture: f64) -> Result<Var> {
     let comms = communicators(program, world)?;
-    let mut rank = Rank { program, comms, registers: Registers::new(inputs), shape: Shape::Scalar };
+    let streams =
+        program.steps().any(|step| matches!(step, Step::Stream(_))).then(|| world.dup()).transpose()?;
+    let registers = Registers::new(inputs, Var::constant(capture));
+    let mut rank = Rank { program, comms, streams, registers, shape: Shape::Scalar };
     for round in &program.rounds {
         rank.shape = round.shape;
         match round.shape {
@@ -56,6 +62,7 @@ fn communicators(program: &Program, world: &Comm) -> Result<Vec<Comm>> {
 struct Rank<'p> {
     program: &'p Program,
     comms: Vec<Comm>,
+    streams: Option<Comm>,
     registers: Registers<Var>,
     shape: Shape,
 }
@@ -103,6 +110,7 @@ impl Rank<'_> {
         let mut memories: Vec<_> =
             steps.iter().map(|_| Memory::<E> { send: vec![], receive: vec![] }).collect();
         let (mut requests, mut deferred) = (BTreeMap::new(), Vec::new());
+        let (mut races, mut streams) = (BTreeMap::new(), BTreeMap::new());
         for (index, (step, memory)) in steps.iter().zip(&mut memories).enumerate() {
             let mut request = None;
             match step {
@@ -156,7 +164,13 @@ impl Rank<'_> {
                         world.recv(&mut [0u8; 0], *receiver, 2)?;
                     }
                 }
-                Step::Race(race) => self.race::<E>(race, pass)?,
+                Step::Race(race) => races.extend(self.start_race::<E>(race, pass)?.map(|it| (index, it))),
+                Step::Stream(stream) => streams.extend(self.start_stream::<E>(stream)?.map(|it| (index, it))),
+                Step::Finish(start) => {
+                    races.remove(start).map(|race| self.finish_race(race)).transpose()?;
+                    streams.remove(start).map(|stream| self.finish_stream(stream)).transpose()?;
+                }
+                Step::Solve(solve) => self.solve(solve)?,
                 Step::Collective(collective) => {
                     let Some(comm) = self.comm(collective.group) else { continue };
                     let Part { send, receive, .. } = &collective.parts[comm.rank()];
@@ -190,32 +204,6 @@ impl Rank<'_> {
             match kept.get(&index) {
                 Some(persistent) => self.absorb(&persistent.buffer(), salt),
                 None => self.absorb(&memories[index].receive, salt),
-            }
-        }
-        Ok(())
-    }
-
-    fn race<E: Carried>(&mut self, race: &Race, pass: usize) -> Result<()> {
-        let Some(comm) = self.comm(race.group) else { return Ok(()) };
-        let comm = if race.tag.is_some() { comm } else { comm.dup()? };
-        let tag_of = |sender: usize| race.tag.map_or(sender as i32, |tag| tag + pass as i32);
-        if let Some((from, data)) = race.senders.iter().find(|(from, _)| *from == comm.rank()) {
-            comm.send(view(data, &self.fill::<E>(data)), race.to, tag_of(*from))?;
-        } else if comm.rank() == race.to {
-            let tag = if race.tag.is_some() { tag_of(0).into() } else { ANY_TAG };
-            let mut rooms = vec![self.fill::<E>(&race.buffer); race.senders.len()];
-            let views = rooms.iter_mut().map(|room| view_mut(&race.buffer, room));
-            let statuses = if race.form == Form::Blocking {
-                views.map(|room| comm.recv(room, ANY_SOURCE, tag)).collect::<Result<_>>()?
-            } else {
-                let mut requests =
-                    views.map(|room| comm.irecv(room, ANY_SOURCE, tag)).collect::<Result<Vec<_>>>()?;
-                messages::complete(Completion::WaitAny, &mut requests.iter_mut().collect::<Vec<_>>())?
-            };
-            for (from, data) in &race.senders {
-                let expected = Status { source: Some(*from), tag: tag_of(*from), count: data.count };
-                let room = statuses.iter().position(|&status| status == expected);
-                self.absorb(&rooms[room.expect("each sender's message arrives")], data.salt);
             }
         }
         Ok(())

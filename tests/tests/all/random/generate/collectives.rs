@@ -4,11 +4,17 @@ use super::Builder;
 use crate::random::program::*;
 
 pub const CALLS: usize = 14;
+/// The later ones need a topology.
+pub const PLAIN_CALLS: usize = 12;
 
 impl Builder<'_> {
     pub fn collective(&mut self, kind: usize) {
+        let group = if kind < PLAIN_CALLS { self.group() } else { self.group_with_topology() };
+        self.collective_on(group, kind);
+    }
+
+    pub fn collective_on(&mut self, (group, size): (usize, usize), kind: usize) {
         use Call::*;
-        let (group, size) = if kind >= CALLS - 2 { self.group_with_topology() } else { self.group() };
         let (root, reduction) = (self.dice.below(size), self.reduction());
         let calls: [_; CALLS] = [
             Bcast(root),
@@ -36,7 +42,12 @@ impl Builder<'_> {
             Form::Nonblocking,
             Form::Scoped,
         ]);
-        let parts = self.parts(call, group, varying);
+        let mut parts = self.parts(call, group, varying);
+        if matches!(call.reduction(), Some(Reduction::Min | Reduction::Max)) && self.dice.one_in(2) {
+            for part in parts.iter_mut().filter(|_| !self.dice.one_in(4)) {
+                (part.send.buffer.fill, part.receive.buffer.fill) = (Fill::Level, Fill::Level);
+            }
+        }
         (0..size).for_each(|rank| self.opens(form, group, rank));
         self.steps.push(Step::Collective(Collective { group, call, varying, form, parts }));
     }

@@ -1,14 +1,22 @@
 //! The random choices within a gene. The first option of each is the simplest, which shrinking moves to.
 
-use crate::random::program::{Blocks, Buffer, Fill, Pick};
+use crate::random::program::{Blocks, Buffer, Fill, Pick, REGISTERS};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Gene {
     pub kind: usize,
     /// At 0 every choice takes its first option; from 4 on every choice is random.
     pub variety: u8,
-    pub large: bool,
+    pub size: Size,
     pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Size {
+    Small,
+    /// MPI sends it at once, but not in eight directions.
+    Medium,
+    Large,
 }
 
 impl Gene {
@@ -59,10 +67,20 @@ impl<'a> Dice<'a> {
 
     /// The length of a block among `ranks` ranks. Large ones pass 4 KiB, and 16 KiB where that is cheap.
     pub fn count(&mut self, ranks: usize) -> usize {
-        match self.pick(&[1, 2, 3, 0, 5]) {
-            small if small == 0 || !self.gene.large => small,
-            small => small + if ranks <= 2 { 2100 } else { 520 },
+        match (self.pick(&[1, 2, 3, 0, 5]), self.gene.size) {
+            (small @ 0, _) | (small, Size::Small) => small,
+            (small, Size::Medium) => small + 135,
+            (small, Size::Large) => small + if ranks <= 2 { 2100 } else { 520 },
         }
+    }
+
+    /// Whether a stream is longer than the 256 messages that a sweep may be ahead.
+    pub fn is_long(&mut self) -> bool {
+        self.gene.size != Size::Small || self.one_in(24)
+    }
+
+    pub fn registers(&mut self) -> [usize; 3] {
+        [0, 1, 2].map(|offset| (offset + self.below(REGISTERS)) % REGISTERS)
     }
 
     pub fn whole_buffer(&mut self, count: usize) -> Buffer {

@@ -12,8 +12,20 @@ impl Builder<'_> {
             0..4 => 0,
             4..6 => self.dice.below(self.program.groups.len()),
             6 if self.dice.one_in(2) => self.dup(),
-            _ => self.split(),
+            _ => {
+                let colours = 1 + self.dice.below(2);
+                self.split(colours)
+            }
         };
+        (group, self.program.groups[group].members.len())
+    }
+
+    /// Like [`group`](Self::group), but mostly without some of the ranks.
+    pub fn part(&mut self) -> (usize, usize) {
+        if self.dice.one_in(4) {
+            return self.group();
+        }
+        let group = self.split(2);
         (group, self.program.groups[group].members.len())
     }
 
@@ -48,9 +60,9 @@ impl Builder<'_> {
         self.add(Origin::Dup { parent }, groups)
     }
 
-    fn split(&mut self) -> usize {
+    fn split(&mut self, colours: usize) -> usize {
         let parent = self.dice.below(self.program.communicators.len());
-        let bounds = [1 + self.dice.below(2), 4];
+        let bounds = [colours, 4];
         let [colours, keys] =
             bounds.map(|bound| (0..self.program.ranks).map(|_| self.dice.below(bound)).collect::<Vec<_>>());
         let mut groups = Vec::new();

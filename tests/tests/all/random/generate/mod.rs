@@ -11,41 +11,83 @@ mod messages;
 use std::ops::RangeInclusive;
 
 use proptest::collection::vec;
+use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::program::*;
-use dice::{Dice, Gene};
+use dice::{Dice, Gene, Size};
 
-/// Programs on so many `ranks`, in which the share `large` of calls is too large to be sent eagerly.
-pub fn programs(ranks: RangeInclusive<usize>, large: f64) -> impl Strategy<Value = Program> {
-    let chunk_bytes = proptest::option::weighted(0.7, prop_oneof![1..200usize, 200..5000usize]);
-    let settings = (chunk_bytes, any::<[bool; 3]>(), any::<u64>().no_shrink()).prop_map(
-        |(chunk_bytes, [allreduced, shared, synchronous], schedule)| Settings {
-            chunk_bytes,
-            allreduced,
-            shared,
-            synchronous,
-            schedule,
+fn settings(modes: &'static [Modes]) -> impl Strategy<Value = Settings> {
+    let chunk_bytes = option::weighted(0.7, prop_oneof![1..200usize, 200..5000usize]);
+    let trust = prop_oneof![6 => Just(Trust::Pure), 1 => Just(Trust::Checked), 1 => Just(Trust::Changing)];
+    let rarer = (option::weighted(0.1, 0..840usize), trust, proptest::bool::weighted(0.03), select(modes));
+    (chunk_bytes, any::<[bool; 4]>(), any::<u64>().no_shrink(), rarer).prop_map(
+        |(chunk_bytes, [allreduced, shared, synchronous, wide], schedule, (laggard, trust, saved, modes))| {
+            Settings {
+                chunk_bytes,
+                allreduced,
+                shared,
+                synchronous,
+                schedule,
+                wide,
+                laggard,
+                modes,
+                trust,
+                saved,
+            }
         },
-    );
-    let gene = (0..KINDS, 0..=Gene::MOST_VARIETY, proptest::bool::weighted(large), any::<u64>().no_shrink())
-        .prop_map(|(kind, variety, large, seed)| Gene { kind, variety, large, seed });
+    )
+}
+
+/// Programs on so many `ranks`, in which the share `large` of calls is too large to be sent eagerly, and twice that
+/// share is so in wide sweeps.
+pub fn programs(ranks: RangeInclusive<usize>, large: f64) -> impl Strategy<Value = Program> {
+    grown(ranks, large, [3, 6], &[Modes::All])
+}
+
+/// Programs of a few calls on a few ranks, each checked in half of the modes. They cost a tenth as much.
+pub fn small_programs() -> impl Strategy<Value = Program> {
+    grown(2..=4, 0.002, [1, 5], &[Modes::Sweeps, Modes::Compiled])
+}
+
+fn grown(
+    ranks: RangeInclusive<usize>,
+    large: f64,
+    [most_rounds, most_genes]: [usize; 2],
+    modes: &'static [Modes],
+) -> impl Strategy<Value = Program> {
+    let size = (0.0..1.0).prop_map(move |draw: f64| match (1.0 - draw) / large {
+        ..1.0 => Size::Large,
+        ..3.0 => Size::Medium,
+        _ => Size::Small,
+    });
+    let gene = (0..KINDS, 0..=Gene::MOST_VARIETY, size, any::<u64>().no_shrink())
+        .prop_map(|(kind, variety, size, seed)| Gene { kind, variety, size, seed });
     use Shape::*;
     let shape = select(&[Scalar, Scalar, Scalar, Array, Array, Struct, Located, Plain]);
-    let rounds = vec((shape, select(&[1, 1, 2]), vec(gene, 1..=6)), 1..=3);
-    (ranks, settings, rounds).prop_map(|(ranks, settings, rounds)| {
+    let rounds = vec((shape, select(&[1, 1, 2]), vec(gene, 1..=most_genes)), 1..=most_rounds);
+    (ranks, settings(modes), rounds).prop_map(|(ranks, mut settings, rounds)| {
+        settings.laggard = settings.laggard.map(|rank| rank % ranks);
         let world = Group { communicator: 0, members: (0..ranks).collect(), topology: None };
         let (communicators, groups) = (vec![Origin::World], vec![world]);
         let mut program = Program { ranks, settings, communicators, groups, rounds: Vec::new() };
         let mut serial = 0;
         for (shape, passes, genes) in rounds {
-            let (mut steps, mut open) = (Vec::new(), vec![Vec::new(); ranks]);
+            let (mut steps, mut open, mut streams) = (Vec::new(), vec![Vec::new(); ranks], Vec::new());
             for (index, gene) in genes.iter().enumerate() {
                 let (program, dice) = (&mut program, Dice::new(gene, &mut serial));
-                let mut builder = Builder { program, shape, steps: &mut steps, open: &mut open, dice };
+                let mut builder = Builder {
+                    program,
+                    shape,
+                    steps: &mut steps,
+                    open: &mut open,
+                    streams: &mut streams,
+                    dice,
+                };
                 builder.grow(gene.kind);
                 builder.complete(index + 1 == genes.len());
+                builder.finish_streams(index + 1 == genes.len());
             }
             program.rounds.push(Round { shape, passes, steps });
         }
@@ -53,7 +95,7 @@ pub fn programs(ranks: RangeInclusive<usize>, large: f64) -> impl Strategy<Value
     })
 }
 
-const KINDS: usize = 10 + collectives::CALLS;
+const KINDS: usize = 15 + collectives::CALLS;
 
 /// Adds one gene's steps to a round.
 struct Builder<'a> {
@@ -62,28 +104,51 @@ struct Builder<'a> {
     steps: &'a mut Vec<Step>,
     /// The steps whose requests each rank has yet to complete.
     open: &'a mut [Vec<usize>],
+    /// The steps whose streams have yet to finish.
+    streams: &'a mut Vec<usize>,
     dice: Dice<'a>,
 }
 
 impl Builder<'_> {
     fn grow(&mut self, kind: usize) {
         match kind {
-            0..2 => self.compute(),
-            2..6 => self.messages(),
-            6 => self.null_peers(),
-            7..9 => self.race(),
-            9 => self.window(),
-            _ => self.collective(kind - 10),
+            0..3 => self.compute(),
+            3..7 => self.messages(),
+            7 => self.null_peers(),
+            8..10 => self.race(),
+            10..12 => self.race_around_collective(),
+            12 => self.window(),
+            13 => self.streams(),
+            14 => self.solve(),
+            _ => self.collective(kind - 15),
         }
     }
 
     fn compute(&mut self) {
         use Formula::*;
         for rank in 0..self.program.ranks {
-            let formula = self.dice.pick(&[Product, Quotient, Exponential, Maximum, Branch, Constant]);
-            let registers = [0, 1, 2].map(|offset| (offset + self.dice.below(REGISTERS)) % REGISTERS);
+            let formula =
+                self.dice.pick(&[Product, Quotient, Exponential, Maximum, Branch, Constant, Tie, Captured]);
+            let registers = self.dice.registers();
             self.steps.push(Step::Compute { rank, formula, registers });
         }
+    }
+
+    fn solve(&mut self) {
+        use Solver::*;
+        let (group, size) = self.group();
+        let solver = self.dice.pick(&[Function, SharedFunction, Linear, FixedPoint]);
+        let recovery = self.dice.pick(&[
+            None,
+            Some(Recovery::Penalty),
+            Some(Recovery::Penalty),
+            Some(Recovery::Refusal),
+        ]);
+        let fragile = recovery.map(|recovery| (self.dice.below(size), recovery));
+        self.complete(true);
+        self.finish_streams(recovery == Some(Recovery::Refusal));
+        let (registers, scale) = (self.dice.registers(), self.dice.pick(&[1.0, 1e6, 1e6]));
+        self.steps.push(Step::Solve(Solve { group, solver, registers, scale, fragile }));
     }
 
     /// Notes that the next step leaves member `rank` of `group` a request, if its `form` does.
@@ -101,7 +166,7 @@ impl Builder<'_> {
             let due =
                 if all || self.dice.one_in(4) { open.len() } else { self.dice.below(2).min(open.len()) };
             if due > 0 {
-                // Polling changes how sweeps treat collectives, so many programs must do without it.
+                // Many programs do without polling, as saved tapes with it may be swept in another way.
                 let ways = [Wait, WaitAll, WaitAny, WaitSome, Test, TestAll, TestAny, TestSome];
                 let by = self
                     .dice
