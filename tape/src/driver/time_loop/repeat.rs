@@ -66,7 +66,7 @@ impl Terms {
     }
 
     pub fn check(&self, team: &AnyTeam, expected: f64) -> Result<()> {
-        let is_near = (self.sum - expected).abs() <= 1e-9 * self.magnitude;
+        let is_near = (self.sum - expected).abs() <= ROUNDING.own * self.magnitude;
         if team.all(is_near || are_same(&[self.sum], &[expected]))? {
             return Ok(());
         }
