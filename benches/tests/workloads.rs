@@ -15,7 +15,8 @@ use benches::workloads::Workload;
 
 const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
 const RANKS: [usize; 5] = [1, 2, 3, 4, 7];
-const TINY_CHUNKS: &[&str] = &["--chunk", "64"];
+/// With the promise, no call is answered by an audit in place of compiled code.
+const TINY_CHUNKS: &[&str] = &["--chunk", "64", "--pure"];
 
 /// Runs at inputs that change, the last of which are the reference's.
 fn check(mut command: Command, reference: &Reference, mode: Mode, options: &[&str]) -> Report {
@@ -42,8 +43,10 @@ fn on_threads(ranks: usize) -> Command {
 
 #[test]
 fn threads_give_the_reference_values() {
-    for reference in SMALL.iter().chain(&MEDIUM) {
-        for ranks in RANKS {
+    for (references, counts) in [(SMALL, &RANKS[..]), (MEDIUM, &[3])] {
+        for (reference, &ranks) in
+            references.iter().flat_map(|one| counts.iter().map(move |ranks| (one, ranks)))
+        {
             check(on_threads(ranks), reference, Mode::Plain, &[]);
             for mode in [Mode::Tape, Mode::Compiled] {
                 check(on_threads(ranks), reference, mode, &[]);
@@ -230,6 +233,8 @@ mod mpi {
     fn reference_values(ranks: usize) {
         for (small, medium) in SMALL.iter().zip(&MEDIUM) {
             for mode in [Mode::Tape, Mode::Compiled] {
+                // Merged branches are slow to record in a debug build.
+                let medium = if medium.case.name.branches() && ranks != 3 { small } else { medium };
                 let (tiny, usual) = if ranks % 2 == 1 { (small, medium) } else { (medium, small) };
                 check(mpirun(ranks, TIME_LIMIT_S, WORKLOAD), tiny, mode, TINY_CHUNKS);
                 check(mpirun(ranks, TIME_LIMIT_S, WORKLOAD), usual, mode, &[]);

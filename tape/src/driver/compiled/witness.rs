@@ -14,8 +14,11 @@ use crate::external::is_recording;
 use crate::record::conduct::Traffic;
 use crate::{Error, Options, Real, Recording, Tape, Var};
 
-pub(super) type OnVar<'a, E> = &'a mut dyn FnMut(&[Var], &[Var]) -> Result<Var, E>;
-pub(super) type OnF64<'a, E> = &'a mut dyn FnMut(&[f64], &[f64]) -> Result<f64, E>;
+type OnVar<'a, E> = &'a mut dyn FnMut(&[Var], &[Var]) -> Result<Var, E>;
+type OnF64<'a, E> = &'a mut dyn FnMut(&[f64], &[f64]) -> Result<f64, E>;
+
+/// The function on `Var`, and perhaps on `f64`.
+pub(super) type Forms<'a, E> = (OnVar<'a, E>, Option<OnF64<'a, E>>);
 
 /// What the team has learnt of the function. All but the latest numbers is alike on its members.
 #[derive(Default)]
@@ -43,9 +46,9 @@ impl Trust {
 }
 
 /// One call.
-pub(super) struct Witness<'a, E> {
-    on_var: OnVar<'a, E>,
-    on_f64: Option<OnF64<'a, E>>,
+pub(super) struct Witness<'f, 'a, E> {
+    on_var: OnVar<'f, E>,
+    on_f64: Option<OnF64<'f, E>>,
     inputs: &'a [f64],
     active: usize,
     trust: &'a mut Trust,
@@ -62,10 +65,10 @@ pub(super) struct Witness<'a, E> {
     pub has_reached_outside: bool,
 }
 
-impl<'a, E: From<Error>> Witness<'a, E> {
+impl<'f, 'a, E: From<Error>> Witness<'f, 'a, E> {
     /// The first `active` of the `inputs` get a gradient, and the rest are data.
     pub fn new(
-        (on_var, on_f64): (OnVar<'a, E>, Option<OnF64<'a, E>>),
+        (on_var, on_f64): Forms<'f, E>,
         (inputs, active): (&'a [f64], usize),
         trust: &'a mut Trust,
     ) -> Self {
@@ -125,7 +128,7 @@ impl<'a, E: From<Error>> Witness<'a, E> {
     }
 }
 
-impl<T: Team> Subject<T> for Witness<'_, T::Error> {
+impl<T: Team> Subject<T> for Witness<'_, '_, T::Error> {
     fn record(&mut self, team: &T, options: &Options) -> Result<Tape, T::Error> {
         if let Some(tape) = self.tape.take() {
             return Ok(tape);
